@@ -259,7 +259,7 @@ impl Planner {
 
     pub(crate) fn shares(&mut self, state: &State) -> Arc<Shares> {
         self.vet(state);
-        self.cache.shares.get_or_insert_with(|| self.queues.shares().into()).clone()
+        self.cache.shares.get_or_insert_with(|| self.queues.shares(&mut self.work.resources_divided)).clone()
     }
 
     /// A job that could not start anyway must not shrink the other queues' shares, even before its own turn has come.

@@ -48,6 +48,8 @@ pub struct Work {
     pub victims_weighed: u64,
     /// Other queues that were looked at for a hold.
     pub rivals_weighed: u64,
+    /// Times that one resource was divided among all queues by their demand.
+    pub resources_divided: u64,
     /// Jobs that came to wait behind a cached verdict, and tries that one has spared.
     pub verdicts_reused: u64,
     /// Cached verdicts that the watchdog found to be wrong. Each is a missed wake-up, and so a bug.
@@ -67,6 +69,7 @@ impl std::ops::Add for Work {
             groups_visited: self.groups_visited + other.groups_visited,
             victims_weighed: self.victims_weighed + other.victims_weighed,
             rivals_weighed: self.rivals_weighed + other.rivals_weighed,
+            resources_divided: self.resources_divided + other.resources_divided,
             verdicts_reused: self.verdicts_reused + other.verdicts_reused,
             stale_verdicts: self.stale_verdicts + other.stale_verdicts,
             claims_dropped: self.claims_dropped + other.claims_dropped,

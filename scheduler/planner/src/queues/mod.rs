@@ -13,6 +13,7 @@ use std::sync::Arc;
 use gangway_model::{QueueSpec, Resource, Resources, split_path};
 use gangway_state::State;
 pub use quota::{Limit, tightest};
+use shares::Division;
 pub use shares::Shares;
 use turns::Listing;
 pub use turns::Roll;
@@ -31,6 +32,8 @@ pub struct Branch {
     /// Itself and then each one above it, without the root.
     lineage: Vec<QueueId>,
     children: Vec<QueueId>,
+    /// Whether it is where a tenant's subtree hangs from an admin's queue.
+    is_tenants: bool,
     /// What is kept free for it: its own guarantee, or else those below it.
     pub floor: Resources,
     /// By live, planned and held tasks in and below it.
@@ -74,6 +77,7 @@ pub struct Queues {
     models: BTreeSet<Resource>,
     has_floors: bool,
     served: u64,
+    division: Division,
     nominal_is_stale: bool,
     /// Leaves that may have begun or ceased to want anything.
     stirred: BTreeSet<QueueId>,
@@ -89,10 +93,16 @@ impl Default for Queues {
             models,
             has_floors: false,
             served: 0,
+            division: Division::default(),
             nominal_is_stale: true,
             stirred,
         }
     }
+}
+
+/// What a tenant says of its own queue cannot put it ahead of other tenants.
+fn distrusted(spec: &QueueSpec) -> QueueSpec {
+    QueueSpec { priority: 0, weight: 1, displaces: false, unreclaimable: false, ..spec.clone() }
 }
 
 impl Queues {
@@ -112,7 +122,11 @@ impl Queues {
         for (roll, leaves) in rolls {
             leaves.into_iter().for_each(|leaf| self.enter(roll, leaf));
         }
-        self.nominal_is_stale = true;
+        self.outdate_shares();
+    }
+
+    fn outdate_shares(&mut self) {
+        (self.division, self.nominal_is_stale) = (Division::default(), true);
     }
 
     fn link(&mut self, state: &State, parent: QueueId) {
@@ -122,7 +136,9 @@ impl Queues {
             let id = QueueId(leaf.0 - 1);
             let named = [&spec.cap, &spec.guarantee, &spec.deserved].into_iter().flat_map(Resources::iter);
             self.models.extend(named.map(|(name, _)| name.clone()).filter(|name| name.gpu_model().is_some()));
-            self.branches[id.0].spec = self.trusted(parent, path, spec.clone()).into();
+            let is_tenants = parent != ROOT && split_path(path).0 != split_path(&self[parent].path).0;
+            self.branches[id.0].is_tenants = is_tenants;
+            self.branches[id.0].spec = if is_tenants { distrusted(spec) } else { spec.clone() }.into();
             self.attach(id, parent);
             self.attach(leaf, id);
             self.link(state, id);
@@ -130,30 +146,17 @@ impl Queues {
         let (mut floor, mut used, mut kept) = <(Resources, Resources, Resources)>::default();
         for child in self[parent].children.iter().map(|child| &self[*child]) {
             // What tenants are guaranteed comes out of what their queue is.
-            floor.add_times(&child.floor, (!self.is_tenants(parent, &child.path)).into());
+            floor.add_times(&child.floor, (!child.is_tenants).into());
             used += &child.used;
             kept += &child.unused_floor();
         }
         floor.raise_to(&self[parent].spec.guarantee);
         let above = self[parent].parent();
-        if self.is_tenants(above, &self[parent].path) {
+        if self[parent].is_tenants {
             floor = floor.beyond(&floor.beyond(&self[above].spec.guarantee));
         }
         let branch = &mut self.branches[parent.0];
         (branch.floor, branch.used, branch.kept) = (floor, used, kept);
-    }
-
-    /// What a tenant says of its own queue cannot put it ahead of other tenants.
-    fn trusted(&self, parent: QueueId, path: &str, spec: QueueSpec) -> QueueSpec {
-        if !self.is_tenants(parent, path) {
-            return spec;
-        }
-        QueueSpec { priority: 0, weight: 1, displaces: false, unreclaimable: false, ..spec }
-    }
-
-    /// Whether a queue with this path is where a tenant's subtree hangs from an admin's queue.
-    fn is_tenants(&self, parent: QueueId, path: &str) -> bool {
-        parent != ROOT && split_path(path).0 != split_path(&self[parent].path).0
     }
 
     fn attach(&mut self, id: QueueId, parent: QueueId) {
@@ -205,7 +208,8 @@ impl Queues {
     pub fn set_capacity(&mut self, capacity: &Resources) -> bool {
         let is_news = self.capacity != *capacity;
         if is_news {
-            (self.capacity, self.nominal_is_stale) = (capacity.clone(), true);
+            self.capacity = capacity.clone();
+            self.outdate_shares();
             (0..self.branches.len()).for_each(|position| self.rerank(QueueId(position)));
         }
         is_news && self.has_floors
@@ -223,12 +227,15 @@ impl Queues {
     }
 
     pub fn set_waiting(&mut self, leaf: QueueId, waiting: &Resources) {
-        self.branches[leaf.0].waiting.clone_from(waiting);
+        let mut change = std::mem::replace(&mut self.branches[leaf.0].waiting, waiting.clone());
+        change -= waiting;
+        self.division.note_change(&change);
         self.stirred.insert(leaf);
     }
 
     pub fn charge(&mut self, leaf: QueueId, charge: &Resources, times: i64) {
         self.stirred.insert(leaf);
+        self.division.note_change(charge);
         // One whose queue has been deleted is in no lineage.
         for level in 0..self[leaf].lineage.len().max(1) {
             let id = self[leaf].lineage.get(level).copied().unwrap_or(leaf);

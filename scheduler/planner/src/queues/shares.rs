@@ -3,15 +3,40 @@
 //! Each resource is divided from the root down: guarantees first, then deserved shares, then the rest by weight. Nobody
 //! is due more than it wants or than its cap, so what one cannot use goes to the others.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use gangway_model::{Amount, Resource, Resources};
 
 use super::{QueueId, Queues, ROOT};
 
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Shares {
     /// By branch. Each names all that is divided.
     due: Vec<Resources>,
     /// What nobody is due.
     spare: Resources,
+}
+
+/// The shares as they were last worked out. Dividing a resource visits every queue, so it waits for a change in demand.
+#[derive(Default)]
+pub(super) struct Division {
+    shares: Arc<Shares>,
+    /// The resources of which they are still right.
+    current: BTreeSet<Resource>,
+}
+
+impl Division {
+    pub fn note_change(&mut self, demand: &Resources) {
+        for (changed, _) in demand.iter().filter(|(_, amount)| *amount != 0) {
+            self.current.retain(|resource| resource != changed && awaited_as(resource) != changed);
+        }
+    }
+}
+
+/// Waiting tasks may take any model.
+fn awaited_as(resource: &Resource) -> &Resource {
+    if resource.gpu_model().is_some() { &Resource::Gpu } else { resource }
 }
 
 /// Of one branch and one resource.
@@ -61,15 +86,31 @@ impl Shares {
 }
 
 impl Queues {
-    pub fn shares(&self) -> Shares {
-        let due = self.divide(|leaf, resource| {
-            // Waiting tasks may take any model.
-            let waiting = if resource.gpu_model().is_some() { &Resource::Gpu } else { resource };
-            self[leaf].used.get(resource).saturating_add(self[leaf].waiting.get(waiting))
-        });
-        let mut spare = due[ROOT.0].clone();
-        self[ROOT].children.iter().for_each(|child| spare.lower_by(&due[child.0]));
-        Shares { due, spare }
+    /// Adds the resources that had to be divided anew to `count`.
+    pub fn shares(&mut self, count: &mut u64) -> Arc<Shares> {
+        let Division { mut shares, mut current } = std::mem::take(&mut self.division);
+        let stale = self.divided().filter(|resource| current.insert((*resource).clone()));
+        self.amend(Arc::make_mut(&mut shares), stale.inspect(|_| *count += 1));
+        if cfg!(debug_assertions) {
+            let mut afresh = Shares::default();
+            self.amend(&mut afresh, self.divided());
+            assert_eq!(*shares, afresh, "a change in demand has gone unnoticed");
+        }
+        self.division = Division { shares: shares.clone(), current };
+        shares
+    }
+
+    fn amend<'a>(&self, Shares { due, spare }: &mut Shares, resources: impl Iterator<Item = &'a Resource>) {
+        due.resize_with(self.branches.len(), Resources::default);
+        for resource in resources {
+            let demand = |leaf: QueueId| {
+                self[leaf].used.get(resource).saturating_add(self[leaf].waiting.get(awaited_as(resource)))
+            };
+            self.divide(resource, demand, due);
+            let given = self[ROOT].children.iter().map(|child| due[child.0].get(resource));
+            let left = given.fold(self.capacity.get(resource), Amount::saturating_sub);
+            spare.set(resource.clone(), left);
+        }
     }
 
     /// The part of a charge that is held against the branch's share. Where the nearest deserved share speaks of some of
@@ -85,7 +126,12 @@ impl Queues {
     }
 
     pub(super) fn nominal_shares(&self) -> Vec<Resources> {
-        self.divide(|leaf, resource| if self[leaf].counted { self.capacity.get(resource) } else { 0 })
+        let mut due = vec![Resources::default(); self.branches.len()];
+        for resource in self.divided() {
+            let all = self.capacity.get(resource);
+            self.divide(resource, |leaf| if self[leaf].counted { all } else { 0 }, &mut due);
+        }
+        due
     }
 
     /// What waits in and below the branch, and could run.
@@ -95,34 +141,33 @@ impl Queues {
         sum
     }
 
-    fn divide(&self, demand: impl Fn(QueueId, &Resource) -> Amount) -> Vec<Resources> {
-        let mut due = vec![Resources::default(); self.branches.len()];
+    fn divided(&self) -> impl Iterator<Item = &Resource> {
+        let names = self.capacity.iter().map(|(name, _)| name);
+        names.filter(|name| {
+            **name != Resource::Pods && (name.gpu_model().is_none() || self.models.contains(name))
+        })
+    }
+
+    fn divide(&self, resource: &Resource, demand: impl Fn(QueueId) -> Amount, due: &mut [Resources]) {
         let mut wishes = vec![Wish::default(); self.branches.len()];
-        let is_divided = |name: &Resource| {
-            *name != Resource::Pods && (name.gpu_model().is_none() || self.models.contains(name))
-        };
-        for (resource, all) in self.capacity.iter().filter(|(name, _)| is_divided(name)) {
-            self.gather(ROOT, resource, &demand, &mut wishes);
-            self.hand_down(ROOT, resource, all, &wishes, &mut due);
-        }
-        due
+        self.gather(ROOT, resource, &demand, &mut wishes);
+        self.hand_down(ROOT, resource, self.capacity.get(resource), &wishes, due);
     }
 
     fn gather(
         &self,
         id: QueueId,
         resource: &Resource,
-        demand: &impl Fn(QueueId, &Resource) -> Amount,
+        demand: &impl Fn(QueueId) -> Amount,
         wishes: &mut [Wish],
     ) {
         let branch = &self[id];
-        let mut wish =
-            Wish { most: if branch.children.is_empty() { demand(id, resource) } else { 0 }, deserved: 0 };
+        let mut wish = Wish { most: if branch.children.is_empty() { demand(id) } else { 0 }, deserved: 0 };
         for &child in &branch.children {
             self.gather(child, resource, demand, wishes);
             wish.most = wish.most.saturating_add(wishes[child.0].most);
             // What a tenant thinks that it deserves counts only within the queue that it was given.
-            if !self.is_tenants(id, &self[child].path) {
+            if !self[child].is_tenants {
                 wish.deserved = wish.deserved.saturating_add(wishes[child.0].deserved);
             }
         }
@@ -144,9 +189,12 @@ impl Queues {
     ) {
         due[id.0].set(resource.clone(), share);
         let children = &self[id].children;
+        if children.is_empty() {
+            return;
+        }
         // Unless the admin has said what there is to deserve, a tenant could name all of it.
         let is_backed = self[id].spec.deserved.named(resource).is_some();
-        let may_deserve = |child: &QueueId| is_backed || !self.is_tenants(id, &self[*child].path);
+        let may_deserve = |child: &QueueId| is_backed || !self[*child].is_tenants;
         let deserving = children.iter().map(|child| {
             let least = self[*child].floor.get(resource);
             let deserved = if may_deserve(child) { wishes[child.0].deserved } else { 0 };

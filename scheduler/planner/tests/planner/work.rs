@@ -95,6 +95,21 @@ fn a_job_meets_blocked_queues_once_while_they_hold_nothing_and_then_only_the_fir
 }
 
 #[test]
+fn only_what_a_job_asks_for_is_divided_among_the_queues_again() {
+    let mut fleet = crowded_gpus(20, 2);
+    fleet.submit("apart", batch(10, 10, "cpu=2"));
+    fleet.wait(Span::minutes(10));
+    fleet.schedule();
+    fleet.submit("first", batch(1, 1, "memory=1Mi"));
+    fleet.schedule();
+
+    let before = fleet.planner.work().resources_divided;
+    fleet.submit("second", batch(1, 1, "memory=1Mi"));
+    let plan = fleet.plan(100);
+    assert_eq!((plan.placements().count(), fleet.planner.work().resources_divided - before), (1, 1));
+}
+
+#[test]
 fn thousands_of_lines_that_could_evict_nobody_are_not_tried_again() {
     let mut fleet = crowded_gpus(50, 45);
     fleet.wait(Span::seconds(1));
