@@ -181,16 +181,15 @@ impl State {
                     )
                 })
                 .and_then(|()| check_unused(key, "queues below it", self.children_of(name).count())),
-            (Kind::Namespace, name) => {
-                check_unused(key, "jobs", self.jobs.names_in(name).count()).and_then(|()| {
+            (Kind::Namespace, name) => check_unused(key, "jobs", self.jobs.names.in_namespace(name).count())
+                .and_then(|()| {
                     let attachments = Kind::of_namespaces().map(|kind| self.objects_in(kind, name).count());
                     check_unused(
                         key,
                         "queues, policies, config maps, secrets, accounts, services or claims",
                         attachments.sum(),
                     )
-                })
-            }
+                }),
             (Kind::Cluster, name) => {
                 check_unused(key, "agents", self.agents().filter(|agent| agent.cluster == name).count())
             }

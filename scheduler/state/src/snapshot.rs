@@ -124,7 +124,7 @@ impl State {
 
     /// A second record under one id or name would be charged twice, or leave an index that leads to the first.
     fn has_record_like(&self, record: &Record) -> bool {
-        let names_a_job = |key: &Key, deleted: bool| !deleted && self.jobs.names.contains_key(key);
+        let names_a_job = |key: &Key, deleted: bool| !deleted && self.jobs.names.get(key).is_some();
         match record {
             Record::Object(stored) => self.object(&stored.object.key()).is_some(),
             Record::Token(token) => self.trust.tokens.contains_key(&token.id),

@@ -29,13 +29,13 @@ pub(super) fn check(state: &State, violations: &mut Vec<Violation>) {
 
     let live = state.jobs().filter(|job| !job.status.deleted).map(|job| (job.key(), job.id));
     let finished = state.finished().filter(|job| !job.deleted).map(|job| (job.key.clone(), job.id));
-    let mut unclaimed: BTreeSet<_> = state.jobs.names.keys().map(AsRef::as_ref).collect();
+    let mut unclaimed: BTreeSet<_> = state.jobs.names.keys().collect();
     for (key, id) in live.chain(finished) {
         if !unclaimed.remove(&key) || state.find_job(&key).map(|found| found.id()) != Some(id) {
             violations.push(Violation::NameWrong(key));
         }
     }
-    violations.extend(unclaimed.into_iter().cloned().map(Violation::NameWrong));
+    violations.extend(unclaimed.into_iter().map(Violation::NameWrong));
 }
 
 fn check_gang(job: &Job, tasks: &[&Task], live: &[&Task], violations: &mut Vec<Violation>) {

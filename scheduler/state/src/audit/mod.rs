@@ -113,7 +113,7 @@ mod tests {
     #[test]
     fn loose_ends_are_found() {
         assert_found!(Violation::Orphan(_), |state, _| state.fleet.nodes.clear());
-        assert_found!(Violation::NameWrong(_), |state, _| state.jobs.names.clear());
+        assert_found!(Violation::NameWrong(_), |state, _| state.jobs.names = Default::default());
         assert_found!(Violation::JobWrong { .. }, |state, [first, _]| task(state, first)
             .set_stage(TaskStage::Running));
     }

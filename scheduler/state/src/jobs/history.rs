@@ -6,7 +6,6 @@ use gangway_model::{Effect, Finished, Job, JobRecord, Meta, Phase, Role, Source,
 use imbl::OrdMap;
 use prost::Message;
 
-use super::Named;
 use crate::timers::Timer;
 use crate::{Event, State};
 
@@ -83,7 +82,7 @@ impl State {
 
     pub(crate) fn index_finished(&mut self, finished: Finished) {
         if !finished.deleted {
-            self.jobs.names.insert(Arc::new(finished.key.clone()), Named::Finished(finished.sequence));
+            self.jobs.names.insert_finished(&finished.key, finished.sequence);
             self.timers.extend(finished.expires.map(|due| (due, Timer::Finished(finished.sequence))));
         }
         self.history.finished.insert(finished.sequence, Arc::new(finished));

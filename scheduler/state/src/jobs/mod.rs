@@ -18,6 +18,7 @@ mod evict;
 mod group;
 mod history;
 mod lifecycle;
+mod names;
 mod place;
 mod prerequisites;
 mod react;
@@ -33,7 +34,7 @@ use std::sync::Arc;
 
 pub use evict::Spare;
 use gangway_model::{
-    Finished, Job, JobId, JobRecord, JobSpec, Key, Kind, OnDisconnect, Phase, Source, TagMap, Task, TaskId,
+    Finished, Job, JobId, JobRecord, JobSpec, Key, OnDisconnect, Phase, Source, TagMap, Task, TaskId,
     Template, Timestamp,
 };
 pub(crate) use history::History;
@@ -42,6 +43,7 @@ use imbl::{OrdMap, OrdSet};
 pub(crate) use react::SHORT_LIFE;
 pub(crate) use reports::abridged;
 
+use self::names::Names;
 use crate::State;
 use crate::pool::Pool;
 
@@ -51,7 +53,7 @@ pub(crate) struct Jobs {
     /// Of live jobs, ended runs included.
     pub tasks: OrdMap<TaskId, Arc<Task>>,
     // The rest are indexes.
-    pub names: OrdMap<Arc<Key>, Named>,
+    pub names: Names,
     /// Live tasks that have a time limit.
     pub planned_ends: OrdSet<(Timestamp, TaskId)>,
     /// Each live job that others come after, with each of those.
@@ -103,11 +105,6 @@ impl Found<'_> {
 }
 
 impl Jobs {
-    pub fn names_in<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = Named> {
-        let from_namespace = self.names.range::<_, Key>(Key::new(Kind::Job, namespace, "")..);
-        from_namespace.take_while(move |(key, _)| key.scope == namespace).map(|(_, named)| *named)
-    }
-
     /// Swaps the job's spec, templates, source, labels and annotations for the copies that other jobs have already.
     pub fn share(&mut self, job: &mut Job) {
         if !job.meta.labels.is_empty() || !job.meta.annotations.is_empty() {
@@ -151,14 +148,14 @@ impl State {
 
     /// Those of the namespace that have not finished, by name.
     pub fn jobs_in<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Job> {
-        self.jobs.names_in(namespace).filter_map(|named| match named {
+        self.jobs.names.in_namespace(namespace).filter_map(|named| match named {
             Named::Live(id) => self.job(id),
             Named::Finished(_) => None,
         })
     }
 
     pub fn find_job(&self, key: &Key) -> Option<Found<'_>> {
-        match *self.jobs.names.get(key)? {
+        match self.jobs.names.get(key)? {
             Named::Live(id) => self.job(id).map(Found::Live),
             Named::Finished(sequence) => {
                 self.history.finished.get(&sequence).map(|stub| Found::Finished(stub))

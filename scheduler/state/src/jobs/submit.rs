@@ -1,7 +1,6 @@
 //! Creating a job, and applying it again.
 
 use std::cmp::Reverse;
-use std::sync::Arc;
 
 use gangway_model::object::Spec;
 use gangway_model::{
@@ -13,7 +12,7 @@ use super::group::joined;
 use super::history::{DIGEST_BYTES, document_digest, member_digest};
 use super::lifecycle::start_afresh;
 
-use super::{Found, Named};
+use super::Found;
 use crate::apply::{Caller, receipt};
 use crate::propagation::{Occasion, multiplied};
 use crate::rejection::check_conditions;
@@ -183,7 +182,7 @@ impl State {
         self.propagation.services.extend(job.spec.service.map(|_| job.id));
         self.count_job(&job.spec.queue, &job.submitted_by, job.count(|progress| progress.live) > 0, 1);
         if !job.status.deleted {
-            self.jobs.names.insert(Arc::new(job.key()), Named::Live(job.id));
+            self.jobs.names.insert_live(&job);
         }
         self.put_job(job);
     }
