@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use gangway_model::{Key, Kind, Phase};
 use gangway_net::Client;
 use gangway_net::api::GetRequest;
@@ -25,10 +25,10 @@ const GPUS_PER_NODE: usize = 8;
 const JOBS_PER_CALL: usize = 2000;
 const CLUSTERS: usize = 200;
 const NODES_PER_CLUSTER: usize = 500;
-/// Of the timed jobs, before the blocked ones come and after.
-const SAMPLES: usize = 3;
-/// A hub that is still busy after this is measured as it is.
-const SECONDS_TO_REST: usize = 30;
+/// Of the timed jobs, on each hub. With the warm-up, they nearly fill the nodes.
+const SAMPLES: usize = 5;
+const SECONDS_TO_REST: usize = 120;
+const PERCENT_AT_REST: f64 = 30.0;
 const IDLE_TIME: Duration = Duration::from_secs(30);
 
 /// One for each queue, which is its share.
@@ -66,48 +66,79 @@ async fn block(client: &Client, count: usize, queues: usize) -> Result<Figure> {
 }
 
 /// Snapshots and the like, which the last burst has set off, are no part of what comes next.
-async fn come_to_rest(hub: &Hub) -> Result<()> {
-    let spent = || REPLICAS.into_iter().map(|replica| hub.cpu_time(replica)).sum::<Result<Duration>>();
+///
+/// Returns what they still use then, which slows whichever of them is timed.
+async fn come_to_rest(hubs: &[&Hub]) -> Result<Figure> {
+    let spent = || hubs.iter().flat_map(|hub| REPLICAS.map(|it| hub.cpu_time(it))).sum::<Result<Duration>>();
     for _ in 0..SECONDS_TO_REST {
         let before = spent()?;
         sleep(Duration::from_secs(1)).await;
-        if spent()? - before < Duration::from_millis(300) {
-            break;
+        let percent = 100.0 * (spent()? - before).as_secs_f64();
+        if percent < PERCENT_AT_REST {
+            return Ok(Figure::new("all replicas at rest, before a sample", percent, "% of a core"));
         }
     }
-    Ok(())
+    bail!("the replicas are still busy after {SECONDS_TO_REST} s without a call")
 }
 
-pub async fn throughput(scale: Scale) -> Result<Vec<Figure>> {
+/// Its GPUs are all in use.
+async fn busy_hub(scale: Scale) -> Result<Hub> {
     let teams = scale.of(QUEUES);
     let fleet = cluster("bench", &[cpu_nodes(NODES), gpu_nodes(teams)]);
     let hub = Hub::start(queues(teams).chain([fleet]).collect(), None).await?;
     fill_gpus(&hub.client, teams).await?;
-    jobs::warm_up(&hub.client).await?;
-    let sample = async |what, namespace, pool| {
-        let (pod, mut rates) = (jobs::pod(pool, json!({"cpu": "1"})), Vec::new());
+    time_to_start(&hub.client, "warm-up", scale.of(JOBS)).await?;
+    Ok(hub)
+}
+
+/// A machine's speed drifts by more than a backlog costs. So two hubs take turns, and each pair of samples gives a ratio.
+struct Twins {
+    burdened: Hub,
+    free: Hub,
+    jobs: usize,
+}
+
+impl Twins {
+    async fn compare(&self, what: &str, namespace: &str, pool: &str) -> Result<Vec<Figure>> {
+        let (pod, mut figures) = (jobs::pod(pool, json!({"cpu": "1"})), Vec::new());
         for number in 0..SAMPLES {
-            let (namespace, count) = (format!("{namespace}-{number}"), scale.of(JOBS));
-            let all = Vec::from_iter((0..count).map(|it| jobs::job(&namespace, it, &pod)));
-            come_to_rest(&hub).await?;
-            let submit = jobs::one_by_one(&hub.client, &all);
-            let took = time_until(&hub.client, (&namespace, count, Phase::Running), submit).await?;
-            rates.push(Figure::rate(what, count, took));
+            let namespace = format!("{namespace}-{number}");
+            let all = Vec::from_iter((0..self.jobs).map(|it| jobs::job(&namespace, it, &pod)));
+            let (hubs, mut times) = ([&self.burdened, &self.free], [Duration::ZERO; 2]);
+            // Neither always goes first.
+            for turn in [number % 2, 1 - number % 2] {
+                figures.push(come_to_rest(&hubs).await?);
+                let client = &hubs[turn].client;
+                let submit = jobs::one_by_one(client, &all);
+                times[turn] = time_until(client, (&namespace, self.jobs, Phase::Running), submit).await?;
+            }
+            let [burdened, free] = times;
+            figures.extend([
+                Figure::rate(&format!("{what}, behind them"), self.jobs, burdened),
+                Figure::rate(&format!("{what}, without them"), self.jobs, free),
+                Figure::new(
+                    &format!("{what}, pair by pair"),
+                    100.0 * free.div_duration_f64(burdened),
+                    "% of the rate",
+                ),
+            ]);
         }
-        anyhow::Ok(rates)
-    };
-    let before = sample("jobs started without them", "before", "cpu").await?;
-    let intake = block(&hub.client, scale.of(BLOCKED), teams).await?;
-    let mut figures = sample("jobs started behind them", "after", "cpu").await?;
-    figures.extend(sample("the same, on the nodes that they wait for", "beside", "gpu").await?);
+        Ok(figures)
+    }
+}
+
+pub async fn throughput(scale: Scale) -> Result<Vec<Figure>> {
+    let twins =
+        Twins { burdened: busy_hub(scale).await?, free: busy_hub(scale).await?, jobs: scale.of(JOBS) };
+    let mut figures = vec![block(&twins.burdened.client, scale.of(BLOCKED), scale.of(QUEUES)).await?];
+    figures.extend(twins.compare("jobs on other nodes", "apart", "cpu").await?);
+    figures.extend(twins.compare("jobs on the nodes that they wait for", "beside", "gpu").await?);
     // As it would be ten minutes later.
-    hub.client
-        .apply(jobs::request([&object("SchedulingPolicy", "default", json!({"holdAfter": "0s"}))]))
-        .await?;
-    figures.extend(sample("the same, once they hold nodes", "among", "gpu").await?);
-    figures.extend(before.into_iter().map(Figure::into_yardstick).chain([intake]));
-    hub.audit_and_stop().await?;
-    Ok(figures)
+    let policy = object("SchedulingPolicy", "default", json!({"holdAfter": "0s"}));
+    twins.burdened.client.apply(jobs::request([&policy])).await?;
+    figures.extend(twins.compare("jobs there, once holds are due", "among", "gpu").await?);
+    twins.free.audit_and_stop().await?;
+    twins.burdened.conclude(figures).await
 }
 
 pub async fn footprint(scale: Scale) -> Result<Vec<Figure>> {
@@ -120,7 +151,7 @@ pub async fn footprint(scale: Scale) -> Result<Vec<Figure>> {
     fill_gpus(&hub.client, teams).await?;
     let mut figures = vec![block(&hub.client, scale.of(BLOCKED), teams).await?];
 
-    come_to_rest(&hub).await?;
+    come_to_rest(&[&hub]).await?;
     let leader = hub.leader().await?;
     let before = hub.cpu_time(leader)?;
     sleep(IDLE_TIME).await;
@@ -131,8 +162,12 @@ pub async fn footprint(scale: Scale) -> Result<Vec<Figure>> {
     figures.push(Figure::time("the slowest write during snapshots", slowest_during_snapshots(&hub).await?));
     figures.push(Figure::new("elections so far", (hub.status().await?.term - term) as f64, "in all"));
     for replica in REPLICAS {
-        figures.push(Figure::size("a replica's memory", hub.memory(replica, "VmRSS")?));
-        figures.push(Figure::size("the most that it has been", hub.memory(replica, "VmHWM")?));
+        let (now, peak) = match replica == leader {
+            true => ("the leader's memory", "the most that the leader has had"),
+            false => ("a follower's memory", "the most that a follower has had"),
+        };
+        let memory = hub.memory(replica)?;
+        figures.extend([Figure::size(now, memory.now), Figure::size(peak, memory.peak)]);
     }
 
     let leader = hub.leader().await?;
@@ -145,8 +180,7 @@ pub async fn footprint(scale: Scale) -> Result<Vec<Figure>> {
     hub.restart(leader).await?;
     restarted.get(GetRequest { key: Key::global(Kind::Namespace, "failover"), brief: true }).await?;
     figures.push(Figure::time("from its restart to a linearizable read there", began.elapsed()));
-    hub.audit_and_stop().await?;
-    Ok(figures)
+    hub.conclude(figures).await
 }
 
 /// One client makes small writes. Another fills the log, until every replica has written a snapshot.

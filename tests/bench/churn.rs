@@ -47,7 +47,7 @@ pub async fn run(scale: Scale) -> Result<Vec<Figure>> {
             for second in 60 * minute + 1..=60 * (minute + 1) {
                 sleep_until(began + Duration::from_secs(second)).await;
                 for replica in REPLICAS {
-                    memory = memory.max(hub.memory(replica, "VmRSS")? >> 20);
+                    memory = memory.max(hub.memory(replica)?.now >> 20);
                     disk = disk.max(bytes_in(&hub.folder_of(replica)) >> 20);
                 }
             }

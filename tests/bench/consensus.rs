@@ -82,8 +82,7 @@ pub async fn writes(scale: Scale) -> Result<Vec<Figure>> {
     let took = time_writes(&clients, count).await?;
     let changes = hub.status().await?.revision - before;
     ensure!(changes >= (count + CLIENTS) as u64, "{count} writes made only {changes} changes");
-    hub.audit_and_stop().await?;
-    Ok(vec![Figure::rate("Gangway, ConfigMaps made", count, took)])
+    hub.conclude(vec![Figure::rate("Gangway, ConfigMaps made", count, took)]).await
 }
 
 /// Of a hub that has running jobs.
@@ -91,11 +90,13 @@ pub async fn failover(scale: Scale) -> Result<Vec<Figure>> {
     let mut hub = Hub::with_cpu_nodes(scale.of(NODES)).await?;
     jobs::time_to_start(&hub.client, "bench", scale.of(NODES)).await?;
     let (leader, mut followers) = (hub.leader().await?, Vec::new());
-    for replica in REPLICAS.into_iter().filter(|replica| *replica != leader) {
+    let others = REPLICAS.into_iter().filter(|replica| *replica != leader);
+    for replica in others.clone() {
         followers.push(hub.client_of(replica).await?);
     }
     let took = time_failover(&followers, || hub.kill(leader)).await?;
+    let memory = hub.peak_memory(others)?;
     hub.restart(leader).await?;
     hub.audit_and_stop().await?;
-    Ok(vec![Figure::time("Gangway", took)])
+    Ok(vec![Figure::time("Gangway", took), memory])
 }

@@ -3,26 +3,26 @@
 use std::time::Duration;
 
 pub struct Figure {
-    what: &'static str,
+    what: String,
     value: f64,
     unit: &'static str,
     is_yardstick: bool,
 }
 
 impl Figure {
-    pub fn new(what: &'static str, value: f64, unit: &'static str) -> Self {
-        Self { what, value, unit, is_yardstick: false }
+    pub fn new(what: &str, value: f64, unit: &'static str) -> Self {
+        Self { what: what.into(), value, unit, is_yardstick: false }
     }
 
-    pub fn rate(what: &'static str, count: usize, took: Duration) -> Self {
+    pub fn rate(what: &str, count: usize, took: Duration) -> Self {
         Self::new(what, count as f64 / took.as_secs_f64(), "a second")
     }
 
-    pub fn time(what: &'static str, took: Duration) -> Self {
+    pub fn time(what: &str, took: Duration) -> Self {
         Self::new(what, took.as_secs_f64() * 1e3, "ms")
     }
 
-    pub fn size(what: &'static str, bytes: u64) -> Self {
+    pub fn size(what: &str, bytes: u64) -> Self {
         Self::new(what, bytes as f64 / f64::from(1 << 20), "MiB")
     }
 

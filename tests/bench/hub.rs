@@ -14,6 +14,9 @@ use tempfile::TempDir;
 use tokio::process::{Child, Command};
 use tokio::time::{Instant, sleep};
 
+use crate::figures::Figure;
+use crate::memory::Memory;
+
 pub const REPLICAS: [u64; 3] = [1, 2, 3];
 
 /// For any one step of a benchmark.
@@ -138,11 +141,8 @@ impl Hub {
         Ok(())
     }
 
-    /// In bytes. `field` is `VmRSS` for now, or `VmHWM` for the most that it has been.
-    pub fn memory(&self, replica: u64, field: &str) -> Result<u64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.pid(replica)?))?;
-        let line = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1));
-        Ok(line.context("the process has no memory")?.parse::<u64>()? << 10)
+    pub fn memory(&self, replica: u64) -> Result<Memory> {
+        Memory::of(self.pid(replica)?)
     }
 
     pub fn cpu_time(&self, replica: u64) -> Result<Duration> {
@@ -151,6 +151,19 @@ impl Hub {
         let (_, fields) = stat.rsplit_once(") ").context("the process has no name")?;
         let user_and_system = fields.split(' ').skip(11).take(2).map(str::parse::<u32>);
         Ok(TICK * user_and_system.sum::<Result<u32, _>>()?)
+    }
+
+    pub fn peak_memory(&self, replicas: impl IntoIterator<Item = u64>) -> Result<Figure> {
+        let peak =
+            replicas.into_iter().try_fold(0, |peak, it| anyhow::Ok(self.memory(it)?.peak.max(peak)))?;
+        Ok(Figure::size("the most memory that a living replica has had", peak))
+    }
+
+    /// The end of a round, whose figures it passes on with that of its memory.
+    pub async fn conclude(self, mut figures: Vec<Figure>) -> Result<Vec<Figure>> {
+        figures.push(self.peak_memory(REPLICAS)?);
+        self.audit_and_stop().await?;
+        Ok(figures)
     }
 
     /// Has every replica audit its state, and all agree on it.

@@ -104,6 +104,5 @@ pub async fn through_agent(scale: Scale) -> Result<Vec<Figure>> {
     tokio::try_join!(submit, binds.line())?;
     let took = began.elapsed();
     binds.finish().await?;
-    hub.audit_and_stop().await?;
-    Ok(vec![Figure::rate("Gangway, pods bound", count, took)])
+    hub.conclude(vec![Figure::rate("Gangway, pods bound", count, took)]).await
 }

@@ -10,6 +10,7 @@ mod figures;
 mod hub;
 mod jobs;
 mod kubernetes;
+mod memory;
 mod planner;
 mod rig;
 mod slurm;

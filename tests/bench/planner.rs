@@ -18,6 +18,7 @@ use serde_json::{Value, json};
 use crate::Scale;
 use crate::figures::Figure;
 use crate::hub::{object, queues};
+use crate::memory::Memory;
 
 const NODES: usize = 10_000;
 const GPUS_PER_NODE: usize = 8;
@@ -39,6 +40,7 @@ struct Fleet {
 
 impl Fleet {
     fn of(nodes: Vec<NodeSpec>, others: impl Iterator<Item = Value>) -> Result<Self> {
+        Memory::forget_own_peak()?;
         let state = State::default();
         let mut fleet =
             Self { planner: Planner::new(&state, Policies::default()), state, time: Duration::ZERO };
@@ -110,6 +112,10 @@ impl Fleet {
     }
 }
 
+fn peak_memory() -> Result<Figure> {
+    Ok(Figure::size("the most memory, with the state and the input", Memory::of("self")?.peak))
+}
+
 fn read(document: Value) -> Result<Object> {
     match gangway_manifest::read_json(document.to_string().as_bytes())?.item {
         Item::Object(object) => Ok(object),
@@ -170,7 +176,8 @@ pub fn mixed(scale: Scale) -> Result<Vec<Figure>> {
         (gpus_left > 0.0)
             .then(|| object("Job", &format!("job-{number}"), json!({"queue": queue, "roles": roles})))
     }))?;
-    Ok(vec![Figure::rate("tasks placed", fleet.audit()?, took)])
+    let memory = peak_memory()?;
+    Ok(vec![Figure::rate("tasks placed", fleet.audit()?, took), memory])
 }
 
 /// Its tasks have one GPU each, and must be under one spine. Each of the ten has room for twice as many.
@@ -189,9 +196,10 @@ pub fn one_gang(scale: Scale) -> Result<Vec<Figure>> {
     let mut fleet = Fleet::of(nodes.collect(), [topology].into_iter())?;
     let spec = json!({"roles": [workers(tasks, 1)], "networkTier": "spine"});
     let took = fleet.plan([object("Job", "large", spec)].into_iter())?;
+    let memory = peak_memory()?;
     fleet.audit()?;
     let nodes = fleet.state.nodes().filter(|ledger| !ledger.used.is_empty());
     let spines: BTreeSet<_> = nodes.map(|ledger| &ledger.node.spec.labels["spine"]).collect();
     ensure!(spines.len() == 1, "the gang is under {} spines", spines.len());
-    Ok(vec![Figure::time("planned in", took)])
+    Ok(vec![Figure::time("planned in", took), memory])
 }

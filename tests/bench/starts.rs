@@ -28,8 +28,7 @@ async fn warm_hub(scale: Scale) -> Result<Hub> {
 pub async fn call_by_call(scale: Scale) -> Result<Vec<Figure>> {
     let (hub, count) = (warm_hub(scale).await?, scale.of(JOBS));
     let took = time_to_start(&hub.client, "bench", count).await?;
-    hub.audit_and_stop().await?;
-    Ok(vec![Figure::rate("Gangway, jobs started on simulated nodes", count, took)])
+    hub.conclude(vec![Figure::rate("Gangway, jobs started on simulated nodes", count, took)]).await
 }
 
 /// The time includes the command's own start, and its check of the file.
@@ -44,8 +43,7 @@ pub async fn in_bulk(scale: Scale) -> Result<Vec<Figure>> {
         Ok(())
     };
     let took = time_until(&hub.client, ("bench", count, Phase::Running), apply).await?;
-    hub.audit_and_stop().await?;
-    Ok(vec![Figure::rate("Gangway, jobs started on simulated nodes", count, took)])
+    hub.conclude(vec![Figure::rate("Gangway, jobs started on simulated nodes", count, took)]).await
 }
 
 pub async fn when_idle(scale: Scale) -> Result<Vec<Figure>> {
@@ -60,11 +58,11 @@ pub async fn when_idle(scale: Scale) -> Result<Vec<Figure>> {
         };
         starts.push(time_until(&hub.client, (&namespace, 1, Phase::Running), submit).await?);
     }
-    hub.audit_and_stop().await?;
-    Ok(vec![
+    hub.conclude(vec![
         Figure::time("Gangway, median time to a start on a simulated node", median(starts)),
         Figure::time("of that, the submission's own commit", median(answers)),
     ])
+    .await
 }
 
 /// As many may run at once as on Slurm's pretended nodes.
@@ -76,6 +74,5 @@ pub async fn processes(scale: Scale) -> Result<Vec<Figure>> {
     let all: Vec<_> = (0..count).map(|number| jobs::job("bench", number, &pod)).collect();
     let submit = jobs::one_by_one(&hub.client, &all);
     let took = time_until(&hub.client, ("bench", count, Phase::Succeeded), submit).await?;
-    hub.audit_and_stop().await?;
-    Ok(vec![Figure::rate("Gangway, jobs of `true` that succeeded", count, took)])
+    hub.conclude(vec![Figure::rate("Gangway, jobs of `true` that succeeded", count, took)]).await
 }
