@@ -7,7 +7,7 @@ use gangway_model::command::Operation;
 use gangway_model::object::Spec;
 use gangway_model::*;
 use gangway_state::State;
-use gangway_state::testing::{batch, command, gang, job, node, reacting, role, target};
+use gangway_state::testing::{batch, command, gang, job, node, reacting, role};
 
 use crate::examples;
 use crate::leader::{Beat, Leader};
@@ -50,7 +50,7 @@ impl Story {
             let message = Some(story.agents[stream as usize].hello());
             story.play(Beat { connect: Some(agent), stream, message, ..Beat::default() });
         }
-        let targets = vec![target(object.key())];
+        let targets = vec![object.key().into()];
         story.run(Operation::Apply(Apply { objects: vec![object] }));
         let running = story.leader.hub.state.clone();
         for task in running.jobs().filter_map(|job| running.tasks_of(job.id).next()) {
@@ -64,7 +64,7 @@ impl Story {
         story.agents[1].disconnected();
         story.play(Beat { stream: 1, disconnect: true, ..Beat::default() });
         story.play(Beat { wait_seconds: 40, ..Beat::default() });
-        story.run(Operation::Delete(Delete { targets: vec![target(Key::new(Kind::Agent, "site", "b"))] }));
+        story.run(Operation::Delete(Delete { targets: vec![Key::new(Kind::Agent, "site", "b").into()] }));
         story.run(Operation::Delete(Delete { targets }));
         story.states = vec![running, story.leader.hub.state.clone()];
         story

@@ -7,7 +7,7 @@ use gangway_fuzz::story;
 use gangway_model::command::Operation;
 use gangway_model::step::Action;
 use gangway_model::*;
-use gangway_state::testing::{command, queue, target};
+use gangway_state::testing::{command, queue};
 use gangway_state::{Event, State, VERSION, audit};
 use prost::Message;
 
@@ -69,7 +69,7 @@ fn housekeeping() -> Vec<Operation> {
         Operation::RetireAuthorities(RetireAuthorities {}),
         Operation::Reconcile(Reconcile { stop_all: true, ..Reconcile::default() }),
         Operation::Apply(Apply { objects: vec![queue("top", "", "cpu=8"), queue("leaf", "top", "cpu=4")] }),
-        Operation::Delete(Delete { targets: keys.map(target).into() }),
+        Operation::Delete(Delete { targets: keys.map(Target::from).into() }),
     ]
 }
 

@@ -12,7 +12,7 @@ use gangway_model::Span;
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::AgentError;
-use crate::process::boot_id;
+use crate::system::boot_id;
 
 const FILE: &str = "contact";
 

@@ -9,6 +9,8 @@ mod kubernetes;
 mod live;
 mod process;
 mod sync;
+mod system;
+mod task_folder;
 pub mod topology;
 mod tunnel;
 
@@ -31,9 +33,9 @@ pub use crate::live::{Connection, Execution, LiveBackend, NoTunnels, Output, Rea
 pub use crate::process::fuzz;
 pub use crate::process::tunnels::{ProcessTunnels, attend};
 pub use crate::process::{
-    HardwareOptions, OutputLimits, OutputReader, ProcessBackend, ProcessOptions, UserError, host_name,
-    stop_tasks, supervise,
+    HardwareOptions, ProcessBackend, ProcessOptions, UserError, host_name, stop_tasks, supervise,
 };
+pub use crate::task_folder::{OutputLimits, OutputReader};
 
 #[derive(Clone)]
 pub struct AgentOptions {

@@ -8,33 +8,30 @@ use std::time::Duration;
 use gangway_control::Policies;
 use gangway_manifest::{Options, PolicyNames};
 use gangway_model::command::Operation;
-use gangway_model::{AgentId, Command, Receipt, Reply, RequestKey, Signer, Span, Timestamp};
+use gangway_model::{AgentId, Command, Receipt, Reply, RequestKey, Signer, Timestamp};
 use gangway_net::api::{AgentCheckup, AnnounceRequest, BackupStanding, Member};
 use gangway_net::{
     Authority, ClientConfig, Credentials, Error, ErrorKind, Identity, SealingKey, Tls, TrustError,
-    lazy_channel,
 };
-use gangway_raft::{Config, Dialer, ProposeError, Replica, ReplicaId, SnapshotPolicy};
+use gangway_raft::{Config, ProposeError, Replica, ReplicaId, SnapshotPolicy};
 use gangway_state::version_needed;
 use prost::Message;
 use tokio::sync::watch;
 use tokio::time::Instant;
-use tonic::transport::Channel;
 
 use crate::access::Roster;
 use crate::admission::{Admission, Allowances, overloaded};
+use crate::errors::internal;
 use crate::folder::ReplicaFile;
 use crate::leader::Leader;
 use crate::machine::HubMachine;
 use crate::metrics::Metrics;
+use crate::peers::Peers;
 use crate::published::{Published, View};
 use crate::sign_on::Provider;
 use crate::site::Site;
 use crate::trend::Trend;
 use crate::{ADMIN_CONFIG, HubError, HubOptions, PublicCertificate};
-
-/// Of replicas and agents. They are renewed half way.
-pub const CERTIFICATE_LIFETIME: Span = Span::hours(90 * 24);
 
 /// A stream waits this long for a new leader before it sends its reader to another replica.
 const ELECTION_PATIENCE: Duration = Duration::from_secs(3);
@@ -237,22 +234,6 @@ impl Context {
     }
 }
 
-/// Makes channels to other replicas.
-#[derive(Clone)]
-pub struct Peers {
-    tls: Tls,
-    published: Arc<Published>,
-}
-
-impl Dialer for Peers {
-    fn channel(&self, ReplicaId(id): ReplicaId, joined_with: &str) -> Channel {
-        let (published, joined_with) = (self.published.clone(), joined_with.to_owned());
-        lazy_channel(&self.tls, Some(id), move || {
-            published.view().state.replica(id).map_or(&joined_with, |known| &known.address).clone()
-        })
-    }
-}
-
 pub fn command(caller: &Identity, request_key: Option<RequestKey>, operation: Operation) -> Command {
     let signer = match caller {
         Identity::User { name, credential } => Some(Signer { user: name.clone(), credential: *credential }),
@@ -269,12 +250,4 @@ pub fn command(caller: &Identity, request_key: Option<RequestKey>, operation: Op
 
 pub fn receipts(reply: Reply) -> Result<Vec<Receipt>, Error> {
     reply.refusal.map_or(Ok(reply.receipts), |refusal| Err(refusal.into()))
-}
-
-pub fn internal(error: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Internal, error)
-}
-
-pub fn invalid(error: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Invalid, error)
 }

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `hub`, `site`, `folder`, `upkeep`, `first_admin`, `public_certificate` | Founding, joining, reopening; keeping certificates and addresses fresh |
 //! | `machine`, `published` | Applying the log; views of the state, and the change feed |
-//! | `context` | What every call needs: reads, writes, the way to the leader |
+//! | `context`, `errors`, `peers` | What every call needs: reads, writes, the way to the leader |
 //! | `server`, `access`, `admission` | Connections, the one authorization point, and the limits on load |
 //! | `rpc`, `views` | The services, and objects as users see them |
 //! | `leader` | Driving `gangway_control`, agents' sessions, task output, tunnels |
@@ -17,6 +17,7 @@ mod access;
 mod admission;
 pub mod backup;
 mod context;
+mod errors;
 mod first_admin;
 mod folder;
 mod hub;
@@ -24,6 +25,7 @@ mod leader;
 mod machine;
 mod metrics;
 mod options;
+mod peers;
 mod public_certificate;
 mod published;
 mod rpc;

@@ -12,7 +12,7 @@ use gangway_net::{Error, SealingKey, TrustError};
 use gangway_state::State;
 use prost::Message;
 
-use crate::context::invalid;
+use crate::errors::invalid;
 
 /// The same Secret always comes out the same, so a retry is the same command, and one that is applied again is
 /// unchanged. Any other object is left as it is.

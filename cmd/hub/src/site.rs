@@ -9,8 +9,8 @@ use gangway_net::{
 };
 use tokio::net::{TcpListener, lookup_host};
 
-use crate::context::CERTIFICATE_LIFETIME;
 use crate::folder::{Folder, ReplicaFile, Stage};
+use crate::upkeep::CERTIFICATE_LIFETIME;
 use crate::{HubError, HubOptions};
 
 const FOUNDER: u64 = 1;

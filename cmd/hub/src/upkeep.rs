@@ -4,14 +4,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use gangway_model::Replica;
+use gangway_model::{Replica, Span};
 use gangway_net::{Client, ErrorKind, Lineage, TrustError, wall_clock};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::context::{CERTIFICATE_LIFETIME, Context};
+use crate::context::Context;
 use crate::folder::{Folder, ReplicaFile};
 use crate::{HubError, first_admin, public_certificate, trend};
+
+/// Of replicas and agents. They are renewed half way.
+pub const CERTIFICATE_LIFETIME: Span = Span::hours(90 * 24);
 
 const ADDRESS_CHECK: Duration = Duration::from_millis(250);
 const ANNOUNCE_PAUSE: Duration = Duration::from_secs(1);

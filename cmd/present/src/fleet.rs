@@ -200,7 +200,7 @@ pub fn node_json(view: &NodeView) -> Value {
         "devices": devices::Stock::of(view).iter().map(devices::Stock::own_json).collect::<Value>(),
         "cells": spec.cells.iter().map(|cell| json!({ "index": cell.index, "cpus": cell.cpus })).collect::<Value>(),
         "pinned": view.pinned,
-        "numaPolicy": words::numa_policy(spec.numa_policy()),
+        "numaPolicy": spec.numa_policy().word(),
         "sharingPlugin": words::lower(spec.sharing.plugin()),
         "isolation": words::lower(spec.sharing.isolation()),
     })

@@ -208,9 +208,8 @@ pub fn role(role: &Role) -> Value {
         });
         ("share", fields)
     });
-    let pinning = role
-        .pinning
-        .map(|it| ("pinning", json!({ "cpus": it.cpus, "numaPolicy": words::numa_policy(it.policy()) })));
+    let pinning =
+        role.pinning.map(|it| ("pinning", json!({ "cpus": it.cpus, "numaPolicy": it.policy().word() })));
     let request = words::without_pods(&role.request);
     let always = json!({ "name": role.name, "replicas": role.replicas, "request": amounts(&request) });
     merged(always, share.into_iter().chain(pinning).collect())

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{Debug, Display};
 
 use gangway_model::{
-    Agent, Amount, Job, JobRecord, NumaPolicy, OnDisconnect, Resource, Resources, Span, Taint, TaintEffect,
-    Task, TaskStage, Timestamp, WHOLE,
+    Agent, Amount, Job, JobRecord, OnDisconnect, Resource, Resources, Span, Taint, TaintEffect, Task,
+    TaskStage, Timestamp, WHOLE,
 };
 
 use super::facts;
@@ -95,16 +95,6 @@ pub fn ranges(numbers: impl IntoIterator<Item = u32>) -> String {
         [first, .., last] => format!("{first}-{last}"),
         _ => list(run),
     }))
-}
-
-/// As a kubelet's flag has it.
-pub fn numa_policy(policy: NumaPolicy) -> &'static str {
-    match policy {
-        NumaPolicy::None => "none",
-        NumaPolicy::BestEffort => "best-effort",
-        NumaPolicy::Restricted => "restricted",
-        NumaPolicy::SingleCell => "single-numa-node",
-    }
 }
 
 /// `2/64`, or nothing where there is none of the resource.

@@ -4,17 +4,13 @@ use gangway_model::{Device, NodeSpec, Resource, Taint, TaintEffect, WHOLE, limit
 
 use crate::amounts;
 use crate::reader::Field;
-use crate::well_known::GPU_MODEL_LABEL;
+use crate::well_known::CARDS;
 
 pub const EFFECTS: [(&str, TaintEffect); 3] = [
     ("NoSchedule", TaintEffect::NoSchedule),
     ("PreferNoSchedule", TaintEffect::PreferNoSchedule),
     ("NoExecute", TaintEffect::NoExecute),
 ];
-
-/// The resources that are counted in cards, in order, each with the node label that names the model.
-const CARDS: [(&str, &str); 2] =
-    [("amd.com/gpu", "amd.com/gpu.product-name"), ("nvidia.com/gpu", GPU_MODEL_LABEL)];
 
 /// A kubelet's default.
 const PODS: i64 = 110;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gangway_model::{DeviceClaim, Resource};
+use gangway_model::{AMD_GPU, DeviceClaim, Resource};
 
 pub fn variables(claims: &[DeviceClaim]) -> BTreeMap<String, String> {
     let mut variables = BTreeMap::new();
@@ -13,7 +13,7 @@ pub fn variables(claims: &[DeviceClaim]) -> BTreeMap<String, String> {
             continue;
         }
         let indexes = same.iter().map(|claim| claim.index.to_string()).collect::<Vec<_>>().join(",");
-        if first.resource == "amd.com/gpu" {
+        if first.resource == AMD_GPU {
             variables.insert("HIP_VISIBLE_DEVICES".into(), indexes.clone());
         }
         let word = first.resource.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");

@@ -44,7 +44,7 @@ pub use launch::stays_inside;
 pub use layout::Layout;
 pub use meta::{Meta, TagMap, Tags};
 pub use names::{DEFAULT_NAMESPACE, DEFAULT_QUEUE, NameError, OWN_VARIABLES, check_label, check_name};
-pub use nodes::{GPU_MODEL_LABEL, HOSTNAME_LABEL};
+pub use nodes::{AMD_GPU, GPU_MODEL_LABEL, HOSTNAME_LABEL};
 pub use objects::InvalidObject;
 pub use plugin::{JobPlugin, JobPlugins, PluginFlag};
 pub use propagation::{CLUSTER_FIELDS, Cluster, Exclusion};

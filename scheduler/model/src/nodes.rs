@@ -6,7 +6,7 @@ use prost::Message;
 
 use crate::objects::{InvalidObject, check_amounts, check_count, named};
 use crate::{
-    Agent, ClusterSpec, Device, Key, Kind, Mismatch, Node, NodeGroup, NodeSpec, Pool, Resource,
+    Agent, ClusterSpec, Device, Key, Kind, Mismatch, Node, NodeGroup, NodeSpec, NumaPolicy, Pool, Resource,
     SimulatedNodes, check_name, limits,
 };
 
@@ -14,6 +14,22 @@ use crate::{
 pub const GPU_MODEL_LABEL: &str = "nvidia.com/gpu.product";
 
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
+
+pub const AMD_GPU: &str = "amd.com/gpu";
+
+impl NumaPolicy {
+    pub const ALL: [Self; 4] = [Self::None, Self::BestEffort, Self::Restricted, Self::SingleCell];
+
+    /// As a kubelet's flag has it.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::BestEffort => "best-effort",
+            Self::Restricted => "restricted",
+            Self::SingleCell => "single-numa-node",
+        }
+    }
+}
 
 impl NodeSpec {
     /// The cards of one resource. If there are any, a task that asks for the resource is given some of them by index.

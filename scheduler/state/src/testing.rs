@@ -136,10 +136,6 @@ pub fn command(operation: Operation) -> Command {
     Command { version: VERSION, caller: "admin".into(), operation: Some(operation), ..Command::default() }
 }
 
-pub fn target(key: Key) -> Target {
-    Target::from(key)
-}
-
 /// A founded hub without Raft, audited after every command.
 #[derive(Clone)]
 pub struct TestHub {
@@ -189,7 +185,7 @@ impl TestHub {
     }
 
     pub fn steer(&mut self, verb: Verb, name: &str) -> Result<Receipt, Refusal> {
-        let targets = vec![target(Key::job(DEFAULT_NAMESPACE, name))];
+        let targets = vec![Key::job(DEFAULT_NAMESPACE, name).into()];
         Ok(self.run(Operation::Steer(Steer { verb: verb.into(), targets }))?[0])
     }
 
@@ -198,7 +194,7 @@ impl TestHub {
     }
 
     pub fn delete(&mut self, key: Key) -> Result<Receipt, Refusal> {
-        Ok(self.run(Operation::Delete(Delete { targets: vec![target(key)] }))?[0])
+        Ok(self.run(Operation::Delete(Delete { targets: vec![key.into()] }))?[0])
     }
 
     /// A round of one step.

@@ -51,7 +51,7 @@ impl KubernetesBackend {
         options: KubernetesOptions,
         member: &mut Member,
     ) -> Result<Self, AgentError> {
-        crate::process::raise_open_files_limit();
+        crate::system::raise_open_files_limit();
         let (keeper, finished) =
             Keeper::open(api.clone(), dir, options.output).map_err(AgentError::at(dir))?;
         finished.into_iter().for_each(|task| member.adopt_tombstone(task));

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use gangway_manifest::well_known::SPARK_GROUP;
 use gangway_member::{Observation, TaskKey};
 use gangway_model::{NodeTerm, NumaPolicy, Object};
 use kube::core::PartialObjectMeta;
@@ -15,7 +16,6 @@ use super::context::Context;
 use super::dra::{self, Allocation, Class};
 use super::lobby::Gated;
 use super::pod::{PodEvent, Sight};
-use super::spark;
 
 const DISCOVERY_PERIOD: Duration = Duration::from_secs(5);
 
@@ -164,7 +164,7 @@ fn of_pod(context: &Context, handle: Handle, pod: wire::Pod) -> News {
 async fn discover_operators(context: Arc<Context>) {
     loop {
         if let Some(is_served) = context.api.serves(ObjectKind::SparkApplication).await {
-            context.post(News::Operators(is_served.then(|| spark::GROUP.into()).into_iter().collect()));
+            context.post(News::Operators(is_served.then(|| SPARK_GROUP.into()).into_iter().collect()));
         }
         context.post(News::Listed(ObjectKind::SparkApplication));
         tokio::time::sleep(DISCOVERY_PERIOD).await;

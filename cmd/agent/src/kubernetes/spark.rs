@@ -3,6 +3,7 @@
 //! Each task is a slot, held by a placeholder. When the gang has all of them, the operator gets the document, with a
 //! scheduling gate in its templates, and each pod that comes of it is pinned into a slot.
 
+use gangway_manifest::well_known::SPARK_GROUP;
 use gangway_member::Assignment;
 use gangway_model::Resource;
 use serde_json::{Map, Value, json};
@@ -16,7 +17,6 @@ use super::pod::{
 };
 use super::supplies::Supply;
 
-pub const GROUP: &str = "sparkoperator.k8s.io";
 pub const VERSION: &str = "v1beta2";
 
 const DRIVER: &str = "driver";
@@ -26,7 +26,7 @@ const EXECUTOR: &str = "executor";
 const HUBS_FIELDS: [&str; 4] = ["batchScheduler", "batchSchedulerOptions", "suspend", "timeToLiveSeconds"];
 
 pub fn is_driver(task: &Assignment) -> bool {
-    task.role().constraints.operator == GROUP && task.role().name == DRIVER
+    task.role().constraints.operator == SPARK_GROUP && task.role().name == DRIVER
 }
 
 pub fn address(task: &Assignment) -> Address {

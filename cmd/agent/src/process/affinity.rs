@@ -18,8 +18,8 @@ use tokio::sync::watch;
 
 use super::cgroup::TaskCgroup;
 use super::isolation;
-use super::layout::{Pinned, SHARED_CPUS, agent_dir_of};
 use super::procfs::Process;
+use crate::task_folder::{Pinned, SHARED_CPUS, agent_dir_of};
 
 /// A thread that is born during one sweep is found by the next.
 const MOST_SWEEPS: usize = 8;

@@ -10,26 +10,22 @@ use gangway_member::{
 };
 use gangway_model::{Endpoint, Exit, ExitCause, Timestamp};
 use gangway_net::api::LogsRequest;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::UnixStream;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 
 use super::affinity::SharedCpus;
-use super::archive::Archive;
 use super::exit_codes::CANNOT_RUN;
 use super::launcher::{Launcher, Spawning};
-use super::layout::{PRIVATE, Shelf, set_mode};
 use super::ports::Ports;
 use super::record::Record;
 use super::survey::Survey;
 use super::users::Users;
 use super::watch::Watch;
-use super::{OutputReader, ProcessOptions, control, host};
+use super::{ProcessOptions, host};
+use crate::system::raise_open_files_limit;
+use crate::task_folder::{Archive, OutputReader, PRIVATE, Shelf, control, set_mode};
 use crate::{AgentError, LiveBackend, Output};
-
-/// A task costs the agent a few descriptors, and the usual soft limit is 1,024.
-const OPEN_FILES: u64 = 65_536;
 
 /// Dropping it leaves its tasks running.
 pub struct ProcessBackend {
@@ -250,14 +246,5 @@ impl LiveBackend for ProcessBackend {
     fn output(&self, task: TaskKey, request: &LogsRequest) -> Output {
         let live = self.live.folder(task);
         OutputReader::stream(&if live.exists() { live } else { self.archive.shelf.folder(task) }, request)
-    }
-}
-
-/// With the limit as it was, the agent only carries fewer tasks.
-pub fn raise_open_files_limit() {
-    let limit = getrlimit(Resource::Nofile);
-    let wanted = limit.maximum.map_or(OPEN_FILES, |most| most.min(OPEN_FILES));
-    if limit.current.is_some_and(|current| current < wanted) {
-        setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit }).ok();
     }
 }

@@ -5,12 +5,13 @@ use std::path::Path;
 
 use gangway_model::Device;
 
-pub use super::layout::{RECORD, Shelf};
-pub use super::output::OutputWriter;
 pub use super::procfs::{Identity, Process};
 pub use super::record::{Journal, Plan, Record};
-use super::{OutputReader, host, survey};
+use super::{host, survey};
+use crate::OutputReader;
 use crate::hardware::{Sources, discover};
+pub use crate::task_folder::OutputWriter;
+pub use crate::task_folder::{RECORD, Shelf};
 
 pub fn open_output(folder: &Path) -> io::Result<OutputReader> {
     OutputReader::open(folder)

@@ -15,14 +15,15 @@ use tokio::sync::watch;
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::affinity::Affinity;
-use super::layout::{PASSABLE, PRIVATE, open_way_to, set_mode};
 use super::nursery::Nursery;
 use super::record::{Journal, Plan, Record};
 use super::survey::Findings;
 use super::users::User;
 use super::view::{Furnishings, View, namespace};
-use super::{HardwareOptions, ProcessOptions, cgroup, control, isolation, procfs};
+use super::{HardwareOptions, ProcessOptions, cgroup, isolation};
 use crate::AgentError;
+use crate::system;
+use crate::task_folder::{PASSABLE, PRIVATE, control, open_way_to, set_mode};
 
 /// What a task gets of the agent's environment, with all that begins with `LC_`.
 const COMMON_VARIABLES: [&str; 10] =
@@ -65,7 +66,7 @@ impl Launcher {
             hardware: options.hardware.clone(),
             findings,
             output_bytes: options.output.task_bytes,
-            boot: procfs::boot_id(),
+            boot: system::boot_id(),
             ignored_images: HashSet::new(),
         })
     }

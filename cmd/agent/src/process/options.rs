@@ -11,6 +11,7 @@ use gangway_model::{Isolation, Packing, Resources, Taint};
 use super::survey::Survey;
 use super::users::{AGENTS_OWN, ALL_OTHERS, Users};
 use crate::AgentError;
+use crate::OutputLimits;
 use crate::hardware::Sources;
 
 #[derive(Debug, Clone)]
@@ -57,16 +58,6 @@ pub struct HardwareOptions {
     pub packing: Packing,
 }
 
-#[derive(Debug, Clone, Copy)]
-pub struct OutputLimits {
-    /// Beyond this, a task's oldest output is dropped, a quarter at a time.
-    pub task_bytes: u64,
-    /// How long the output of a finished task is kept.
-    pub keep_for: Duration,
-    /// For all finished tasks together. The oldest go first.
-    pub finished_bytes: u64,
-}
-
 impl Default for ProcessOptions {
     fn default() -> Self {
         Self {
@@ -100,12 +91,6 @@ impl Default for HardwareOptions {
             tasks_per_card: 0,
             packing: Packing::Unspecified,
         }
-    }
-}
-
-impl Default for OutputLimits {
-    fn default() -> Self {
-        Self { task_bytes: 64 << 20, keep_for: Duration::from_hours(7 * 24), finished_bytes: 1 << 30 }
     }
 }
 

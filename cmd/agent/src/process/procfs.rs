@@ -105,10 +105,6 @@ pub fn families(all: &[Process], chosen: impl Fn(&Process) -> bool) -> Vec<Proce
     found
 }
 
-pub fn boot_id() -> String {
-    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().into()
-}
-
 #[cfg(test)]
 mod tests {
     use std::os::unix::process::ExitStatusExt;

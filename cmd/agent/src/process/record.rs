@@ -19,10 +19,10 @@ use prost::Message;
 
 use super::affinity::Affinity;
 use super::isolation::Allowance;
-use super::layout::{RECORD, SCRATCH};
 use super::procfs::{Identity, MARK};
 use super::users::User;
 use super::view::View;
+use crate::task_folder::{RECORD, SCRATCH};
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Record {

@@ -15,13 +15,14 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::{oneshot, watch};
 
 use super::cgroup::TaskCgroup;
-use super::control::{self, Request};
 use super::launcher::Spawning;
-use super::layout::Shelf;
 use super::nursery::why_unstarted;
 use super::procfs::{self, Identity, Process};
 use super::record::{Journal, Plan, Record};
 use crate::AgentError;
+use crate::system;
+use crate::task_folder::Shelf;
+use crate::task_folder::control::{self, Request};
 
 /// Processes that are not our children send no word when they die.
 const SWEEP_PAUSE: Duration = Duration::from_millis(20);
@@ -126,7 +127,7 @@ fn declare_lost(folder: &Path, witnessed: bool, fate: &str) -> Exit {
     });
     let message = match record {
         Record { exit: Some(exit), .. } => return exit,
-        Record { plan: Some(plan), .. } if plan.boot != procfs::boot_id() => "the machine has restarted",
+        Record { plan: Some(plan), .. } if plan.boot != system::boot_id() => "the machine has restarted",
         Record { plan: Some(plan), supervisor: Some(supervisor), .. } => {
             kill_strays(&plan, supervisor, witnessed);
             fate

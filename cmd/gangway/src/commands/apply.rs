@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
+use gangway_agent::ProcessBackend;
 use gangway_model::object::Spec;
 use gangway_model::{Effect, Kind};
 use gangway_net::Client;
@@ -23,9 +24,6 @@ Examples:
 
 /// A warning is not worth a longer wait.
 const WARNING_PATIENCE: Duration = Duration::from_secs(2);
-
-/// As the API has it in an agent's `backend`.
-const PROCESS_BACKEND: &str = "process";
 
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
@@ -144,7 +142,7 @@ pub async fn warn_of_images(client: &Client, submissions: &[Submission]) {
     let agents =
         client.with_timeout(WARNING_PATIENCE).list(ListRequest::all(Kind::Agent)).await.unwrap_or_default();
     let clusters = agents.items.into_iter().filter_map(|item| match item.view {
-        Some(View::Agent(agent)) if agent.backend == PROCESS_BACKEND => Some(agent.cluster),
+        Some(View::Agent(agent)) if agent.backend == ProcessBackend::NAME => Some(agent.cluster),
         _ => None,
     });
     for cluster in clusters.collect::<BTreeSet<_>>() {

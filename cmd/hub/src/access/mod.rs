@@ -18,7 +18,8 @@ use tokio::time::{Instant, sleep};
 pub use self::rights::{Rights, Verb};
 pub use self::roster::Roster;
 pub use self::screen::Screened;
-use crate::context::{Context, invalid};
+use crate::context::Context;
+use crate::errors::invalid;
 use crate::published::View;
 
 const CATCH_UP: Duration = Duration::from_secs(3);

@@ -19,7 +19,7 @@ use tokio::time::{Instant, timeout_at};
 pub use self::allowances::{Account, Allowances, Share};
 pub use self::lobby::Lobby;
 pub use self::unsent::{Backlog, Held, Unsent};
-use crate::context::internal;
+use crate::errors::internal;
 
 /// Room in a pool, given back on drop.
 pub type Place = OwnedSemaphorePermit;

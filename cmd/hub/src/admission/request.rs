@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout_at};
 use tonic::body::Body;
 
 use super::{Admission, Place};
-use crate::context::invalid;
+use crate::errors::invalid;
 
 /// A gRPC message begins with a flag, and its length in four bytes.
 const PREFIX_BYTES: usize = 5;

@@ -17,7 +17,8 @@ use tokio::time::Instant;
 pub use self::file::{BackupError, Contents, verify};
 pub use self::restore::{Restored, recover, restore};
 pub(crate) use self::schedule::keep_schedule;
-use crate::context::{Context, internal};
+use crate::context::Context;
+use crate::errors::internal;
 
 const CHUNK_BYTES: usize = 256 << 10;
 

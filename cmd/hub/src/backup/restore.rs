@@ -12,10 +12,10 @@ use gangway_state::{Rebirth, State, VERSION};
 
 use super::{Records, file, history_of};
 use crate::HubError;
-use crate::context::CERTIFICATE_LIFETIME;
 use crate::folder::{Folder, ReplicaFile, Stage, read_sealing_key};
 use crate::machine::HubMachine;
 use crate::published::Published;
+use crate::upkeep::CERTIFICATE_LIFETIME;
 
 pub struct Restored {
     pub replica: u64,

@@ -33,7 +33,8 @@ pub use self::questions::{disconnected, explain, forecast, shares};
 use self::session::Outbox;
 use self::tunnels::AgentEnd;
 pub use self::tunnels::{UserEnd, open_tunnel};
-use crate::context::{Context, Peers};
+use crate::context::Context;
+use crate::peers::Peers;
 use crate::{HubError, lock};
 
 /// Agents' messages and users' questions wait their turn beyond this.

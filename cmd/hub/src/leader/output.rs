@@ -14,7 +14,8 @@ use tonic::Streaming;
 
 use super::callbacks::{AGENT_PATIENCE, broken};
 use super::{Reign, Whereabouts, locate};
-use crate::context::{Context, invalid};
+use crate::context::Context;
+use crate::errors::invalid;
 
 pub type Chunks = BoxStream<'static, Result<OutputChunk, Error>>;
 

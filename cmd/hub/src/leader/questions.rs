@@ -18,7 +18,8 @@ use tonic::transport::Channel;
 
 use super::driver::Input;
 use super::{Reign, Whereabouts, deposed, locate};
-use crate::context::{Context, internal, receipts};
+use crate::context::{Context, receipts};
+use crate::errors::internal;
 
 impl Reign {
     /// Control has seen every view that was published before the call.

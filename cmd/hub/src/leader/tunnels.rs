@@ -15,7 +15,8 @@ use tonic::{Request, Streaming};
 
 use super::callbacks::{AGENT_PATIENCE, broken};
 use super::{Reign, Whereabouts, deposed, locate};
-use crate::context::{Context, invalid};
+use crate::context::Context;
+use crate::errors::invalid;
 
 pub type Frames = BoxStream<'static, Result<TunnelFrame, Error>>;
 

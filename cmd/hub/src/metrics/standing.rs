@@ -11,7 +11,8 @@ use prometheus::{GaugeVec, Opts, Registry, TextEncoder};
 use tokio::time::Instant;
 
 use super::{enrolled, registry, seconds};
-use crate::context::{Context, internal};
+use crate::context::Context;
+use crate::errors::internal;
 use crate::leader;
 use crate::lock;
 

@@ -10,7 +10,8 @@ use prost::Message;
 
 use super::{Call, forecast};
 use crate::access::Rights;
-use crate::context::{Context, command, invalid, receipts};
+use crate::context::{Context, command, receipts};
+use crate::errors::invalid;
 use crate::secrets;
 
 /// Up to this size, parsing costs less than moving to another thread.

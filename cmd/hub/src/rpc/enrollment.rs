@@ -15,8 +15,10 @@ use tonic::Request;
 
 use super::{Answer, Rpc, answer, users};
 use crate::access::denied;
-use crate::context::{CERTIFICATE_LIFETIME, Context, command, internal, invalid};
+use crate::context::{Context, command};
+use crate::errors::{internal, invalid};
 use crate::sign_on::{Provider, Vouched};
+use crate::upkeep::CERTIFICATE_LIFETIME;
 
 #[tonic::async_trait]
 impl Enrollment for Rpc {

@@ -20,7 +20,8 @@ use tokio::time::Instant;
 
 use crate::access::Rights;
 use crate::admission::{Held, in_time};
-use crate::context::{Context, invalid};
+use crate::context::Context;
+use crate::errors::invalid;
 use crate::leader;
 use crate::published::View;
 use crate::views::{Entry, PAGE_BYTES, PAGE_ITEMS, Viewer};

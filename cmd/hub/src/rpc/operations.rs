@@ -11,7 +11,8 @@ use gangway_net::{Authority, Certificate, Error, ErrorKind, wall_clock};
 use gangway_state::{Rejection, State};
 
 use super::Call;
-use crate::context::{Context, internal, invalid};
+use crate::context::Context;
+use crate::errors::{internal, invalid};
 use crate::lock;
 
 /// Three times as long as agents take to say it again.

@@ -14,7 +14,7 @@ use tonic::{Request, Streaming};
 
 use super::{Answer, Answers, Call, Rpc, answer, answers, tunnel};
 use crate::access::{denied, removed};
-use crate::context::invalid;
+use crate::errors::invalid;
 use crate::leader;
 
 #[tonic::async_trait]

@@ -27,7 +27,7 @@ use super::{
     tend, tokens, trail, tunnel, users, watch,
 };
 use crate::access::{Rights, Verb, not_known_yet};
-use crate::context::invalid;
+use crate::errors::invalid;
 use crate::{backup, leader};
 
 /// Enough to see what is wrong, in a reply of bounded size.

@@ -6,7 +6,8 @@ use gangway_net::api::{CreateTokenRequest, CreateTokenResponse};
 use gangway_net::{Digest, Error, digest};
 
 use super::Call;
-use crate::context::{Context, internal, invalid};
+use crate::context::Context;
+use crate::errors::{internal, invalid};
 
 const TOKEN_LIFETIME_MAX: Span = Span::hours(366 * 24);
 

@@ -10,7 +10,8 @@ use tonic::Streaming;
 
 use super::Call;
 use crate::access::{Rights, Verb};
-use crate::context::{Context, invalid};
+use crate::context::Context;
+use crate::errors::invalid;
 use crate::leader::UserEnd;
 
 /// Reads the first frame. A tunnel that another replica relays has no `rights`: that one has checked them.

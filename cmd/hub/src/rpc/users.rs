@@ -10,7 +10,8 @@ use prost::Message;
 
 use super::Call;
 use crate::access::Rights;
-use crate::context::{Context, internal, invalid};
+use crate::context::Context;
+use crate::errors::{internal, invalid};
 
 const LIFETIME_MAX: Span = Span::hours(10 * 365 * 24);
 

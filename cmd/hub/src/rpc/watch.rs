@@ -14,7 +14,8 @@ use tokio::time::Instant;
 use super::list::add_standing;
 use crate::access::{Rights, Verb};
 use crate::admission::{Place, Pool};
-use crate::context::{Context, invalid};
+use crate::context::Context;
+use crate::errors::invalid;
 use crate::published::Published;
 use crate::views::{PAGE_ITEMS, Viewer};
 

@@ -21,7 +21,8 @@ use tower::ServiceExt;
 use super::caller::Caller;
 use crate::access::{self, Service, Verb, authorize};
 use crate::admission::no_seat;
-use crate::context::{Context, internal};
+use crate::context::Context;
+use crate::errors::internal;
 use crate::rpc::Rpc;
 
 const AGENT_MESSAGE_BYTES: usize = 16 << 20;

@@ -22,7 +22,8 @@ use gangway_raft::HistoryReader;
 use gangway_state::Found;
 use prost::Message;
 
-use crate::context::{Context, internal};
+use crate::context::Context;
+use crate::errors::internal;
 use crate::published::{Remains, View};
 use crate::secrets;
 

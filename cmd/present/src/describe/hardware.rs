@@ -23,7 +23,7 @@ impl Page {
         let packing = Some(sharing.packing()).filter(|it| *it != Packing::Unspecified);
         self.field("Card packing", optional(packing.map(words::lower)));
         let policy = Some(spec.numa_policy()).filter(|it| *it != NumaPolicy::None);
-        self.field("NUMA policy", optional(policy.map(words::numa_policy)));
+        self.field("NUMA policy", optional(policy.map(NumaPolicy::word)));
     }
 
     pub(super) fn hardware(&mut self, view: &NodeView) {
@@ -58,7 +58,7 @@ impl Page {
             [
                 role.name.clone(),
                 optional(role.pinning.map(|it| it.cpus).filter(|cpus| *cpus > 0)),
-                optional(role.pinning.map(|it| words::numa_policy(it.policy()))),
+                optional(role.pinning.map(|it| it.policy().word())),
                 optional(role.share.map(share)),
             ]
         });

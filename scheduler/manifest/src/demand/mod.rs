@@ -5,7 +5,7 @@ pub mod share;
 
 use gangway_model::{JobSpec, NumaPolicy};
 
-use self::pinning::{NOTHING_TO_ALIGN, NUMA_POLICIES};
+use self::pinning::NOTHING_TO_ALIGN;
 use crate::annotations::SWITCH;
 use crate::reader::Field;
 
@@ -43,7 +43,7 @@ fn isolate(field: Field, job: &mut JobSpec) {
 }
 
 fn align(field: Field, job: &mut JobSpec) {
-    let policy = field.filled().one_of(&NUMA_POLICIES).unwrap_or_default();
+    let policy = pinning::policy(field.filled()).unwrap_or_default();
     for role in &mut job.roles {
         field.overrides(![NumaPolicy::None, policy].contains(&role.pinning.unwrap_or_default().policy()));
         pinning::align(role, policy);

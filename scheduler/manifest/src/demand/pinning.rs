@@ -4,15 +4,12 @@ use gangway_model::{NumaPolicy, Pinning, Resource, Role, WHOLE};
 
 use crate::reader::Field;
 
-pub const NUMA_POLICIES: [(&str, NumaPolicy); 4] = [
-    ("none", NumaPolicy::None),
-    ("best-effort", NumaPolicy::BestEffort),
-    ("restricted", NumaPolicy::Restricted),
-    ("single-numa-node", NumaPolicy::SingleCell),
-];
-
 pub const NOTHING_TO_ALIGN: &str =
     "there are neither GPUs nor a whole number of CPUs to keep within NUMA cells";
+
+pub fn policy(field: Field) -> Option<NumaPolicy> {
+    field.one_of(&NumaPolicy::ALL.map(|policy| (policy.word(), policy)))
+}
 
 /// The CPUs that it requests, or 0 if they are no whole number: pinned to fewer, it could not use the rest.
 pub fn whole_cpus(role: &Role) -> u32 {
@@ -33,7 +30,7 @@ pub fn align(role: &mut Role, policy: NumaPolicy) {
 
 /// A field that names a policy for one role.
 pub fn read_policy(field: Field, role: &mut Role) {
-    let Some(policy) = field.one_of(&NUMA_POLICIES) else { return };
+    let Some(policy) = policy(field) else { return };
     align(role, policy);
     if policy != NumaPolicy::None && role.pinning.is_none() {
         field.caveat(format_args!("has no effect: {NOTHING_TO_ALIGN}"));

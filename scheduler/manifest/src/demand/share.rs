@@ -2,8 +2,7 @@
 
 use gangway_model::{Amount, CardShare, QuantityError, Resource, Resources, WHOLE, limits};
 
-/// The pod label over how many cards cGPU divides a pod's memory.
-pub const CARD_COUNT: &str = "aliyun.com/gpu-count";
+use crate::well_known::CARD_COUNT;
 
 /// Far above any card. More comes from writing `4Gi` where the resource has a unit of its own.
 const MOST_MEMORY: u64 = 1 << 40;

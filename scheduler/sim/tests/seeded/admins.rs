@@ -5,7 +5,7 @@ use gangway_model::command::Operation;
 use gangway_model::object::Spec;
 use gangway_model::*;
 use gangway_state::State;
-use gangway_state::testing::{object, target};
+use gangway_state::testing::object;
 
 use crate::users::apply;
 
@@ -60,7 +60,7 @@ fn tend(measure: Measure, place: Key, deadline: Span) -> Operation {
 }
 
 fn delete(key: Key) -> Operation {
-    Operation::Delete(Delete { targets: vec![target(key)] })
+    Operation::Delete(Delete { targets: vec![key.into()] })
 }
 
 fn random_policy(rng: &mut Rng) -> PropagationSpec {

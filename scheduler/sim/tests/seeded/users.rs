@@ -50,11 +50,11 @@ impl Users {
                 Spec::Reservation(random_booking(now, rng)),
             )),
             25 => Operation::Delete(Delete {
-                targets: vec![target(Key::global(Kind::Reservation, &format!("booking-{}", rng.u8(..3))))],
+                targets: vec![Key::global(Kind::Reservation, &format!("booking-{}", rng.u8(..3))).into()],
             }),
             10..13 => return rng.choice(&self.sent).cloned(),
             13 | 14 => steer(rng.choice([Verb::Cancel, Verb::Suspend, Verb::Resume])?, some_job?.key()),
-            15 => Operation::Delete(Delete { targets: vec![target(some_job?.key())] }),
+            15 => Operation::Delete(Delete { targets: vec![some_job?.key().into()] }),
             16 => {
                 let (live, mut spec) = (some_job?, JobSpec::clone(&some_job?.spec));
                 spec.roles[0].replicas = rng.u32(spec.roles[0].minimum.max(1)..=4);
@@ -68,7 +68,7 @@ impl Users {
                 let node = &rng
                     .choice(state.nodes().filter(|on| state.is_silent(on.node.agent)).collect::<Vec<_>>())?
                     .node;
-                Operation::Delete(Delete { targets: vec![target(node.key())] })
+                Operation::Delete(Delete { targets: vec![node.key().into()] })
             }
         };
         let request_key = Some(RequestKey { issued: now, nonce: self.sent.len() as u64 });
@@ -78,7 +78,7 @@ impl Users {
 }
 
 pub fn steer(verb: Verb, job: Key) -> Operation {
-    Operation::Steer(Steer { verb: verb.into(), targets: vec![target(job)] })
+    Operation::Steer(Steer { verb: verb.into(), targets: vec![job.into()] })
 }
 
 pub fn apply(object: Object) -> Operation {

@@ -199,7 +199,7 @@ impl Dice {
     }
 
     fn command(&mut self, state: &State) -> Command {
-        let job = target(Key::job("default", &format!("j{}", self.below(12))));
+        let job = Target::from(Key::job("default", &format!("j{}", self.below(12))));
         let operation = match self.below(16) {
             0..4 => Operation::Apply(Apply {
                 objects: (0..=self.below(3) / 2).map(|_| self.object(state)).collect(),
@@ -212,7 +212,7 @@ impl Dice {
                     .into_iter()
                     .chain(agent)
                     .chain([Key::global(Kind::Reservation, "r0")]);
-                Operation::Delete(Delete { targets: self.pick(keys).map(target).into_iter().collect() })
+                Operation::Delete(Delete { targets: self.pick(keys).map(Target::from).into_iter().collect() })
             }
             _ => Operation::Round(Round {
                 steps: (0..=self.below(3)).map(|_| Step { action: self.step(state) }).collect(),

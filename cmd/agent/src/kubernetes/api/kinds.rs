@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use gangway_manifest::well_known::SPARK_GROUP;
 use gangway_model::{Key, Kind};
 use kube::Resource;
 use kube::core::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta, Request};
@@ -98,7 +99,7 @@ impl ObjectKind {
             Self::Secret => ("", "v1", "secrets"),
             Self::Service => ("", "v1", "services"),
             Self::ServiceAccount => ("", "v1", "serviceaccounts"),
-            Self::SparkApplication => (spark::GROUP, spark::VERSION, "sparkapplications"),
+            Self::SparkApplication => (SPARK_GROUP, spark::VERSION, "sparkapplications"),
         };
         ApiResource::from_gvk_with_plural(
             &GroupVersionKind::gvk(group, version, &format!("{self:?}")),

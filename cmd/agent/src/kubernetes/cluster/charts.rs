@@ -67,11 +67,5 @@ pub fn numa_policy(report: &wire::NumaReport) -> Option<NumaPolicy> {
 }
 
 fn policy_named(name: &str) -> Option<NumaPolicy> {
-    match name {
-        "none" => Some(NumaPolicy::None),
-        "best-effort" => Some(NumaPolicy::BestEffort),
-        "restricted" => Some(NumaPolicy::Restricted),
-        "single-numa-node" => Some(NumaPolicy::SingleCell),
-        _ => None,
-    }
+    NumaPolicy::ALL.into_iter().find(|policy| policy.word() == name)
 }

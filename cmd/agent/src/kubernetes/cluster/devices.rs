@@ -1,7 +1,7 @@
 //! A Node's cards and cells, from its resources, its labels, its sharing plugin and what discovery has written on it.
 
 use gangway_manifest::hardware;
-use gangway_manifest::well_known::GPU_MODEL_LABEL;
+use gangway_manifest::well_known::{CARDS, GPU_MODEL_LABEL};
 use gangway_model::{Amount, Device, Hardware, NodeSpec, Packing, Resource, Resources, WHOLE, limits};
 
 use crate::kubernetes::api::wire::{self, amounts};
@@ -92,12 +92,11 @@ fn complete(card: &mut Device, found: &[Device]) {
 fn cards_of(spec: &NodeSpec, resource: &Resource, count: Amount, mut cards: Vec<Device>) -> Vec<Device> {
     // They differ where cards are time-sliced or partitioned.
     if cards.len() as Amount != count {
-        let model_label = match resource.name() {
+        let model_label = match CARDS.into_iter().find(|(name, _)| *name == resource.name()) {
             _ if count > limits::NODE_DEVICES as Amount => return Vec::new(),
-            "nvidia.com/gpu" => GPU_MODEL_LABEL,
-            "amd.com/gpu" => "amd.com/gpu.product-name",
-            name if name.contains("fpga") => "fpga.k8s.aliyun.com",
-            _ => return Vec::new(),
+            Some((_, label)) => label,
+            None if resource.name().contains("fpga") => "fpga.k8s.aliyun.com",
+            None => return Vec::new(),
         };
         let card = |index| Device {
             resource: resource.to_string(),

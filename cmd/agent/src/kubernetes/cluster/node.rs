@@ -1,12 +1,13 @@
 //! A Node, as the hub is told of it.
 
+use gangway_manifest::well_known::CARD_COUNT;
 use gangway_manifest::well_known::GPU_MODEL_LABEL;
 use gangway_model::{NodeSpec, Resource, Runtime, SHARING_RESOURCES, Taint, TaintEffect, limits};
 
 use super::devices;
 use crate::kubernetes::api::wire::{self, amounts, condition};
 use crate::kubernetes::dra::Dra;
-use crate::kubernetes::plugins::{CARD_COUNT, Setup};
+use crate::kubernetes::plugins::Setup;
 
 /// A node, with what a pod must know to get its GPUs.
 #[derive(Debug, Clone, Default, PartialEq)]

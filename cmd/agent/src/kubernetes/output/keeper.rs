@@ -12,10 +12,10 @@ use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Log, open};
+use crate::Output;
 use crate::kubernetes::api::Api;
 use crate::kubernetes::pod::Sight;
-use crate::process::{Archive, OutputWriter, Shelf};
-use crate::{Output, OutputLimits, OutputReader};
+use crate::task_folder::{Archive, OutputLimits, OutputReader, OutputWriter, Shelf};
 
 /// Each takes a connection for as long as its pod takes to stop. Any more pods lose what they write while they stop.
 const FOLLOWED_AT_ONCE: usize = 256;

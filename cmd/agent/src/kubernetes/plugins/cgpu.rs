@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use gangway_manifest::well_known::CARD_COUNT;
 use gangway_model::{Device, Isolation, Resource, Sharing, SharingPlugin, Timestamp, limits};
 
 use super::{CardName, Part, Plugin, Registration, Setup, Wording, count, texts};
@@ -13,8 +14,6 @@ const TASKS_PER_CARD: u32 = 20;
 
 const MEMORY: &str = "aliyun.com/gpu-mem";
 const COMPUTE: &str = "aliyun.com/gpu-core.percentage";
-/// A node's resource, and a pod's label.
-pub const CARD_COUNT: &str = "aliyun.com/gpu-count";
 
 const OPEN_PREFIX: &str = "ALIYUN_COM_GPU_MEM_";
 const INDEX: &str = "ALIYUN_COM_GPU_MEM_IDX";

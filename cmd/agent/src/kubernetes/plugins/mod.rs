@@ -7,7 +7,6 @@ mod vgpu;
 use gangway_model::{Device, DeviceClaim, Resource, Sharing, SharingPlugin, Slice, Timestamp, WHOLE};
 use serde::{Deserialize, Serialize};
 
-pub use self::cgpu::CARD_COUNT;
 use self::vgpu::{HAMI, VOLCANO};
 use super::api::wire::{self, Labels};
 

@@ -1,5 +1,6 @@
 //! Has a pod ask for its task's GPUs and CPUs in the way that its node understands, however its template did.
 
+use gangway_manifest::well_known::CARD_COUNT;
 use gangway_manifest::well_known::GPU_MODEL_LABEL;
 use gangway_member::Assignment;
 use gangway_model::object::Spec;
@@ -121,7 +122,7 @@ fn for_plugin(pod: &mut Value, task: &Assignment, machine: &Machine, setup: &Set
     let wording =
         setup.wording(&machine.spec.name, &cards, items(&pod["spec"]["initContainers"]).len(), &parts);
     let labels = object(pod, &["metadata", "labels"]);
-    labels.remove(plugins::CARD_COUNT);
+    labels.remove(CARD_COUNT);
     extend(labels, wording.labels);
     extend(object(pod, &["metadata", "annotations"]), wording.annotations);
     let spec = object(pod, &["spec"]);

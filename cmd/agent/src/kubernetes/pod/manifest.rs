@@ -2,6 +2,7 @@
 
 use std::mem::take;
 
+use gangway_manifest::well_known::SPARK_GROUP;
 use gangway_member::{Assignment, TooLarge};
 use gangway_model::{Endpoint, HostNames, OWN_VARIABLES, Pool, Reaction, TaskNames};
 use serde_json::{Map, Value, json};
@@ -81,7 +82,7 @@ impl Blueprint {
                 record.made = supplies.iter().map(|supply| supply.address.clone()).collect();
                 pod
             }
-            spark::GROUP => {
+            SPARK_GROUP => {
                 equipment::check_unchanged(task, machine)?;
                 record.pod = format!("{}-slot", record.task);
                 let placeholder = claimed(spark::placeholder(task), task, pool, owner, &record.pod);

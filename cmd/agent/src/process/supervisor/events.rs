@@ -14,8 +14,8 @@ use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 
 use super::lease::Lease;
 use super::watchdog::{Alarm, Watchdog};
-use crate::process::control::Request;
-use crate::process::output::OutputWriter;
+use crate::task_folder::OutputWriter;
+use crate::task_folder::control::Request;
 
 /// What a pipe holds.
 const READ_BYTES: usize = 64 << 10;

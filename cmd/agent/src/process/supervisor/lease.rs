@@ -9,7 +9,7 @@ use gangway_model::{ExitCause, Span};
 
 use super::events::Interruption;
 use crate::Contact;
-use crate::process::layout::agent_dir_of;
+use crate::task_folder::agent_dir_of;
 
 pub struct Lease {
     contact: Contact,

@@ -31,11 +31,11 @@ use super::affinity::Confinement;
 use super::cgroup::TaskCgroup;
 use super::exit_codes::KILLED;
 use super::nursery;
-use super::output::OutputWriter;
 use super::procfs::{self, Identity, Process};
 use super::record::{Journal, Plan, Record};
 use super::users::Guise;
 use super::view::namespace;
+use crate::task_folder::OutputWriter;
 
 /// After SIGKILL, how soon to look again for a process that was being born during the last look.
 const KILL_PAUSE: Duration = Duration::from_millis(50);

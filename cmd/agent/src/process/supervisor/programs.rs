@@ -18,9 +18,9 @@ use signal_hook::low_level::signal_name;
 use crate::process::affinity::Confinement;
 use crate::process::cgroup::TaskCgroup;
 use crate::process::exit_codes::{CANNOT_RUN, NOT_FOUND, SIGNALLED};
-use crate::process::layout::{PRIVATE, SCRATCH};
 use crate::process::record::{Plan, Program};
 use crate::process::users::Guise;
+use crate::task_folder::{PRIVATE, SCRATCH};
 
 const SIDECAR_RESTART_PAUSE: Duration = Duration::from_secs(1);
 

@@ -19,11 +19,11 @@ use tokio::task::spawn_blocking;
 
 pub use self::attendant::attend;
 use self::terminal::Terminal;
+use super::ProcessOptions;
 use super::exit_codes::exit_code;
-use super::layout::Shelf;
 use super::procfs::Identity;
 use super::record::{Plan, Record};
-use super::{ProcessOptions, control};
+use crate::task_folder::{Shelf, control};
 use crate::{AgentError, Connection, Execution, Reader, Tunnels, Writer};
 
 pub struct ProcessTunnels {

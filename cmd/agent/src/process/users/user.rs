@@ -10,7 +10,7 @@ use rustix::thread::{
     set_no_new_privs, set_thread_groups, set_thread_res_gid, set_thread_res_uid,
 };
 
-use crate::process::layout::SCRATCH;
+use crate::task_folder::SCRATCH;
 
 /// Part of a task's plan.
 #[derive(Clone, PartialEq, Message)]

@@ -19,8 +19,8 @@ use rustix::thread::CapabilitySet;
 
 use super::relocation::relocate;
 use super::{Bind, View, passwd, ssh};
-use crate::process::layout::{FILES, PRIVATE};
 use crate::process::users::User;
+use crate::task_folder::{FILES, PRIVATE};
 
 /// Without a namespace, what a task puts before a path to reach its file.
 const ROOT_VARIABLE: &str = "GANGWAY_ROOT";

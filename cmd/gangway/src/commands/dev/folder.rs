@@ -7,17 +7,17 @@
 //! agents.log
 //! ```
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use gangway_model::Key;
-use gangway_net::create_private_dir;
+use gangway_net::{FileLock, create_private_dir};
 use tempfile::TempDir;
 
 pub struct Folder {
     dir: PathBuf,
-    _lock: File,
+    _lock: FileLock,
     _temporary: Option<TempDir>,
 }
 
@@ -31,12 +31,10 @@ impl Folder {
                 (temporary.path().into(), Some(temporary))
             }
         };
-        let cannot_use = || format!("cannot use {}", dir.display());
-        let lock = create_private_dir(&dir).and_then(|()| File::open(&dir)).with_context(cannot_use)?;
-        match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => bail!("{} is in use by another `gangway dev`", dir.display()),
-            locked => locked.with_context(cannot_use)?,
-        }
+        let lock = create_private_dir(&dir)
+            .and_then(|()| FileLock::try_take(File::open(&dir)?))
+            .with_context(|| format!("cannot use {}", dir.display()))?
+            .with_context(|| format!("{} is in use by another `gangway dev`", dir.display()))?;
         let folder = Self { dir, _lock: lock, _temporary: temporary };
         folder.withdraw_config()?;
         Ok(folder)

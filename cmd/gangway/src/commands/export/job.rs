@@ -122,7 +122,7 @@ fn role(job: &Job, position: usize, role: &Role) -> Value {
         "gpuShare": share.map(gpu_share),
         "gpuIsolation": role.share.filter(|share| share.isolated).map(|_| "required"),
         "pinCpus": role.pinning.map(|it| it.cpus),
-        "numaPolicy": role.pinning.map(|it| words::numa_policy(it.policy())),
+        "numaPolicy": role.pinning.map(|it| it.policy().word()),
         "partitions": partitions,
         "avoid": role.company.avoids.iter().map(network::avoidance).collect::<Value>(),
         "gracePeriod": role.grace.to_string(),

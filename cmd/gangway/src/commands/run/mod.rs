@@ -7,6 +7,7 @@ mod job;
 use std::process::ExitCode;
 
 use clap::Args;
+use gangway_model::NumaPolicy;
 use gangway_model::{Amount, Key, QuantityError, Resource, Span, Verb, WHOLE};
 use gangway_net::Client;
 use gangway_net::api::{ApplyRequest, Document};
@@ -97,7 +98,7 @@ pub struct Run {
     #[arg(long, requires = "cpu")]
     pin_cpus: bool,
     /// How strictly a task's CPUs and GPUs keep to few NUMA cells. It pins whole CPUs
-    #[arg(long, value_name = "POLICY", value_parser = ["none", "best-effort", "restricted", "single-numa-node"])]
+    #[arg(long, value_name = "POLICY", value_parser = NumaPolicy::ALL.map(NumaPolicy::word))]
     numa_policy: Option<String>,
     /// Wait until all tasks fit in one domain of at most this tier, given by number or name
     #[arg(long, value_name = "TIER")]

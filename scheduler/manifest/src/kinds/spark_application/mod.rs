@@ -16,6 +16,7 @@ use super::rules::{always, decided_by, for_ever, goal};
 use super::{Content, Kind, Scope, drop_status};
 use crate::pod::{self, RESTART_POLICIES, RestartPolicy};
 use crate::reader::{Field, Fields};
+use crate::well_known::SPARK_GROUP;
 
 pub const KIND: Kind = Kind {
     api_version: "sparkoperator.k8s.io/v1beta2",
@@ -25,7 +26,6 @@ pub const KIND: Kind = Kind {
     read,
 };
 
-const OPERATOR: &str = "sparkoperator.k8s.io";
 const DRIVER: &str = "driver";
 const EXECUTOR: &str = "executor";
 
@@ -46,7 +46,7 @@ fn read_spec(spec: &mut Fields, meta: &Meta) -> JobSpec {
 
     let (on_failure, retry) = spec.get("restartPolicy").object(restarts);
     let role = |mut role: Role, on_failure| {
-        role.constraints.operator = OPERATOR.into();
+        role.constraints.operator = SPARK_GROUP.into();
         Role { minimum: role.replicas, on_failure: vec![on_failure], ..role }
     };
     let mut job = JobSpec {

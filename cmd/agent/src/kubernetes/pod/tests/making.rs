@@ -1,5 +1,6 @@
 //! From a template to a pod.
 
+use gangway_manifest::well_known::SPARK_GROUP;
 use gangway_model::piece::Part;
 use gangway_model::*;
 use serde_json::{Value, json};
@@ -74,7 +75,7 @@ fn a_pod_for_a_pool_asks_for_that_and_wears_what_its_unit_gives_it() {
         annotations: [pair("price", "low"), pair("gangway.dev/released", "1")].into(),
         tolerations: vec![Toleration { key: "virtual".into(), ..Toleration::default() }],
     };
-    for operator in ["", spark::GROUP] {
+    for operator in ["", SPARK_GROUP] {
         let mut job = order(&plain());
         (job.tasks[0].dress, job.roles[0].constraints.operator) = (Some(dress.clone()), operator.into());
         let pod = Blueprint::of(&assignment(job), Some(&pool), None, &owner(), Hold::OwnShell, Vec::new())
@@ -197,7 +198,7 @@ fn sparks_operator_restarts_nothing_and_its_pods_wait_for_a_silent_node() {
     let executor = json!({ "tolerations": [{ "key": UNREACHABLE, "tolerationSeconds": 9 }] });
     let body = json!({ "spec": { "restartPolicy": restarts, "executor": executor } }).to_string();
     let mut job = JobOrder { source: Some(Source { body, ..Source::default() }.into()), ..order(&plain()) };
-    job.roles[0].constraints.operator = spark::GROUP.into();
+    job.roles[0].constraints.operator = SPARK_GROUP.into();
 
     let spec = spark::application(&assignment(job.clone()), &owner()).object["spec"].take();
     assert_eq!(spec["restartPolicy"], json!({ "type": "Never" }));

@@ -8,14 +8,29 @@ use std::{fs, io, thread};
 
 use gangway_member::TaskKey;
 
-use super::OutputLimits;
-use super::layout::{CONTROL, FILES, RECORD, SCRATCH, Shelf};
+use super::{CONTROL, FILES, RECORD, SCRATCH, Shelf};
 
 /// What a folder costs by itself. It also bounds the number of tasks that wrote nothing.
 const FOLDER_BYTES: u64 = 16 << 10;
 
 /// Removal recurses, as deep as a task has nested its folders or until no more can be opened.
 const STACK_BYTES: usize = 256 << 20;
+
+#[derive(Debug, Clone, Copy)]
+pub struct OutputLimits {
+    /// Beyond this, a task's oldest output is dropped, a quarter at a time.
+    pub task_bytes: u64,
+    /// How long the output of a finished task is kept.
+    pub keep_for: Duration,
+    /// For all finished tasks together. The oldest go first.
+    pub finished_bytes: u64,
+}
+
+impl Default for OutputLimits {
+    fn default() -> Self {
+        Self { task_bytes: 64 << 20, keep_for: Duration::from_hours(7 * 24), finished_bytes: 1 << 30 }
+    }
+}
 
 pub struct Archive {
     pub shelf: Shelf,

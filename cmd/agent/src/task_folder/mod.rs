@@ -1,4 +1,4 @@
-//! Where a task's files are.
+//! Where a task's files are. The Kubernetes back end keeps only `output.*` there, which it copies from the pod's log.
 //!
 //! ```text
 //! tasks/EPOCH-JOB.RUN/      from its launch until the hub has its outcome: record, control, output.*, scratch/, files/
@@ -8,6 +8,10 @@
 //!
 //! A task that has a user of its own can pass through its folder, and owns `scratch` and `files`. All else is the agent's.
 
+mod archive;
+pub mod control;
+mod output;
+
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io;
 use std::os::fd::AsRawFd;
@@ -16,6 +20,9 @@ use std::path::{Path, PathBuf};
 
 use gangway_member::TaskKey;
 use gangway_model::{Epoch, JobId, TaskId};
+
+pub use self::archive::{Archive, OutputLimits};
+pub use self::output::{OutputReader, OutputWriter};
 
 pub const RECORD: &str = "record";
 pub const CONTROL: &str = "control";

@@ -11,8 +11,8 @@ use tokio::net::UnixStream;
 
 use super::{SEGMENT_PREFIX, segment_path};
 use crate::Output;
-use crate::process::control::{self, Request};
-use crate::process::layout::Pinned;
+use crate::task_folder::Pinned;
+use crate::task_folder::control::{self, Request};
 
 const CHUNK_BYTES: u64 = 256 << 10;
 
@@ -168,7 +168,7 @@ fn read_at(mut file: &File, position: u64, most: u64) -> io::Result<Vec<u8>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::process::output::OutputWriter;
+    use crate::task_folder::output::OutputWriter;
 
     /// The offset of the first byte, and the text.
     async fn read(written: &str, limit: u64, offset: u64, tail_lines: Option<u64>) -> (Option<u64>, String) {

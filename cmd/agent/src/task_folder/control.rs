@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 
-use super::layout::{CONTROL, Pinned, set_mode};
+use super::{CONTROL, Pinned, set_mode};
 
 /// A supervisor may be older than its agent, so these bytes keep their meaning for good.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
