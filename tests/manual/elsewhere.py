@@ -1,4 +1,4 @@
-"""The manual's commands that no scene runs: those that another suite does, and the few that none can."""
+"""The manual's commands that no scene runs: another suite does."""
 
 import re
 import subprocess
@@ -6,17 +6,13 @@ from collections.abc import Iterator
 
 from pages import ROOT, Command, commands, read
 
-# Its commands are benchmarks.
-FIGURES = "docs/figures.md"
-
 # How the command begins; the suite that does the same in other words; and those words, which must be in it.
 IN_OTHER_WORDS = {
     "cargo install --locked --path cmd/gangway": ("tests/packages/run.sh", "gangway --locked --debug --root from-git"),
     "token=$(kubectl -n gangway-hub exec": ("tests/kubernetes/charts.sh", "token create --role agent --cluster east"),
-}
-
-NOT_RUN = {
-    "docker build -f deploy/Containerfile": "It needs a Docker engine, and base images from a public registry",
+    "docker build -f deploy/Containerfile": ("tests/packages/image.sh", "build --pull-never -f deploy/Containerfile"),
+    "KUBE_CACHE=~/.cache/gangway/kube cargo bench": (".ci/run", "--bench speed -- --times 0.01"),
+    "python tests/bench/console.py": (".ci/run", "tests/bench/console.py"),
 }
 
 
@@ -38,20 +34,16 @@ def lines_of_guide() -> set[str]:
 def accounts(page: str) -> Iterator[tuple[Command, str]]:
     ci, guide, lines = lines_of_ci(), lines_of_guide(), read(page).splitlines()
     for command in commands(page):
-        if page == FIGURES:
-            yield command, "benchmarks"
-        elif command.words in ci:
+        if command.words in ci:
             yield command, "run by .ci/run"
         elif page == "docs/operations.md" and lines[command.line - 1] in guide:
             yield command, "run by tests/packages/guide.sh"
         for beginning, (suite, words) in IN_OTHER_WORDS.items():
             if command.text.startswith(beginning) and words in read(suite):
                 yield command, f"run in other words by {suite}"
-        if command.text.startswith(tuple(NOT_RUN)):
-            yield command, "not run"
 
 
 def stale(shown: list[Command]) -> Iterator[str]:
-    for beginning in *IN_OTHER_WORDS, *NOT_RUN:
+    for beginning in IN_OTHER_WORDS:
         if sum(command.text.startswith(beginning) for command in shown) != 1:
             yield f"elsewhere.py: `{beginning}` must stand for exactly one command of the manual"

@@ -3,13 +3,14 @@
 import gzip
 import json
 import os
+import re
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 import issuer
-from pages import ROOT, blocks
-from stage import Process, Stage, steady
+from pages import ROOT, blocks, read
+from stage import Failure, Process, Stage, steady
 
 # They begin in this order, so the longest come first.
 SCENES: dict[str, Callable[[Stage], None]] = {}
@@ -86,6 +87,27 @@ def kubernetes(stage: Stage) -> None:
     stage.write("job.yaml", job("train", image="busybox", command=None))
     stage.start("gangway dev --member").says("console: ")
     stage.shows("for it in east west; do kubectl --context $it get pods -o name; done", "pod/train")
+
+
+@scene
+def figures(stage: Stage) -> None:
+    """On small, made-up traces."""
+    stage.page = "docs/figures.md"
+    stage.sh(f"ln -s {ROOT}/tests . && mkdir -p target/release && ln -s $(command -v gangway) target/release/")
+    nodes = (f"node-{number},64000,262144,8,V100\n" for number in range(26))
+    stage.write("data/openb_node_list_gpu_node.csv", "sn,cpu_milli,memory_mib,gpu,model\n" + "".join(nodes))
+    pods = "name,cpu_milli,memory_mib,num_gpu,gpu_milli\na,4000,512,1,1000\nb,8000,512,1,1000\nc,2000,512,1,500\n"
+    for name in re.findall(r"^\| (\w+) \| [\d.]+ / ", read(stage.page), re.MULTILINE):
+        stage.write(f"data/openb_pod_list_{name}.csv", pods)
+    stage.write("data/analysis_allo_discrete.csv", "workload,sc_policy,100,130\nopenb_pod_list_default,06-FGD,90,91\n")
+    stage.run("tests/bench/packing.py", says="| 90.00 / 91.00 | 99.")
+
+    sizes = enumerate([8, 8, 32, 1, 16, 24] * 40)
+    jobs = (f"2017-10-01 08:00:{at // 4:02},{300 + at * 37 % 900},{gpus},0,a\n" for at, gpus in sizes)
+    stage.write("philly.csv", "timestamp,duration,num_gpus,gpu_time,cluster\n" + "".join(jobs))
+    off, on, hard = (int(stage.run("gangway simulate").split("Gangs:")[1].split()[0]) for _ in range(3))
+    if not off < on < hard == 120:
+        raise Failure(f"of 120 gangs, {off}, {on} and {hard} are in their lowest tier")
 
 
 @scene
