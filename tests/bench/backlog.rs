@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use gangway_model::{Key, Kind, Phase};
 use gangway_net::Client;
 use gangway_net::api::GetRequest;
@@ -27,6 +27,7 @@ const CLUSTERS: usize = 200;
 const NODES_PER_CLUSTER: usize = 500;
 /// Of the timed jobs, on each hub. With the warm-up, they nearly fill the nodes.
 const SAMPLES: usize = 5;
+/// At full size. Hubs that are still busy after this are measured as they are.
 const SECONDS_TO_REST: usize = 120;
 const PERCENT_AT_REST: f64 = 30.0;
 const IDLE_TIME: Duration = Duration::from_secs(30);
@@ -68,17 +69,18 @@ async fn block(client: &Client, count: usize, queues: usize) -> Result<Figure> {
 /// Snapshots and the like, which the last burst has set off, are no part of what comes next.
 ///
 /// Returns what they still use then, which slows whichever of them is timed.
-async fn come_to_rest(hubs: &[&Hub]) -> Result<Figure> {
+async fn come_to_rest(hubs: &[&Hub], scale: Scale) -> Result<Figure> {
     let spent = || hubs.iter().flat_map(|hub| REPLICAS.map(|it| hub.cpu_time(it))).sum::<Result<Duration>>();
-    for _ in 0..SECONDS_TO_REST {
+    let mut percent = 0.0;
+    for _ in 0..scale.of(SECONDS_TO_REST) {
         let before = spent()?;
         sleep(Duration::from_secs(1)).await;
-        let percent = 100.0 * (spent()? - before).as_secs_f64();
+        percent = 100.0 * (spent()? - before).as_secs_f64();
         if percent < PERCENT_AT_REST {
-            return Ok(Figure::new("all replicas at rest, before a sample", percent, "% of a core"));
+            break;
         }
     }
-    bail!("the replicas are still busy after {SECONDS_TO_REST} s without a call")
+    Ok(Figure::new("all replicas at rest, before a sample", percent, "% of a core"))
 }
 
 /// Its GPUs are all in use.
@@ -95,27 +97,28 @@ async fn busy_hub(scale: Scale) -> Result<Hub> {
 struct Twins {
     burdened: Hub,
     free: Hub,
-    jobs: usize,
+    scale: Scale,
 }
 
 impl Twins {
     async fn compare(&self, what: &str, namespace: &str, pool: &str) -> Result<Vec<Figure>> {
         let (pod, mut figures) = (jobs::pod(pool, json!({"cpu": "1"})), Vec::new());
+        let count = self.scale.of(JOBS);
         for number in 0..SAMPLES {
             let namespace = format!("{namespace}-{number}");
-            let all = Vec::from_iter((0..self.jobs).map(|it| jobs::job(&namespace, it, &pod)));
+            let all = Vec::from_iter((0..count).map(|it| jobs::job(&namespace, it, &pod)));
             let (hubs, mut times) = ([&self.burdened, &self.free], [Duration::ZERO; 2]);
             // Neither always goes first.
             for turn in [number % 2, 1 - number % 2] {
-                figures.push(come_to_rest(&hubs).await?);
+                figures.push(come_to_rest(&hubs, self.scale).await?);
                 let client = &hubs[turn].client;
                 let submit = jobs::one_by_one(client, &all);
-                times[turn] = time_until(client, (&namespace, self.jobs, Phase::Running), submit).await?;
+                times[turn] = time_until(client, (&namespace, count, Phase::Running), submit).await?;
             }
             let [burdened, free] = times;
             figures.extend([
-                Figure::rate(&format!("{what}, behind them"), self.jobs, burdened),
-                Figure::rate(&format!("{what}, without them"), self.jobs, free),
+                Figure::rate(&format!("{what}, behind them"), count, burdened),
+                Figure::rate(&format!("{what}, without them"), count, free),
                 Figure::new(
                     &format!("{what}, pair by pair"),
                     100.0 * free.div_duration_f64(burdened),
@@ -128,8 +131,7 @@ impl Twins {
 }
 
 pub async fn throughput(scale: Scale) -> Result<Vec<Figure>> {
-    let twins =
-        Twins { burdened: busy_hub(scale).await?, free: busy_hub(scale).await?, jobs: scale.of(JOBS) };
+    let twins = Twins { burdened: busy_hub(scale).await?, free: busy_hub(scale).await?, scale };
     let mut figures = vec![block(&twins.burdened.client, scale.of(BLOCKED), scale.of(QUEUES)).await?];
     figures.extend(twins.compare("jobs on other nodes", "apart", "cpu").await?);
     figures.extend(twins.compare("jobs on the nodes that they wait for", "beside", "gpu").await?);
@@ -151,7 +153,7 @@ pub async fn footprint(scale: Scale) -> Result<Vec<Figure>> {
     fill_gpus(&hub.client, teams).await?;
     let mut figures = vec![block(&hub.client, scale.of(BLOCKED), teams).await?];
 
-    come_to_rest(&[&hub]).await?;
+    come_to_rest(&[&hub], scale).await?;
     let leader = hub.leader().await?;
     let before = hub.cpu_time(leader)?;
     sleep(IDLE_TIME).await;

@@ -94,13 +94,13 @@ def figures(stage: Stage) -> None:
     """On small, made-up traces."""
     stage.page = "docs/figures.md"
     stage.sh(f"ln -s {ROOT}/tests . && mkdir -p target/release && ln -s $(command -v gangway) target/release/")
-    nodes = (f"node-{number},64000,262144,8,V100\n" for number in range(26))
-    stage.write("data/openb_node_list_gpu_node.csv", "sn,cpu_milli,memory_mib,gpu,model\n" + "".join(nodes))
-    pods = "name,cpu_milli,memory_mib,num_gpu,gpu_milli\na,4000,512,1,1000\nb,8000,512,1,1000\nc,2000,512,1,500\n"
+    nodes = "sn,cpu_milli,memory_mib,gpu,model\nsmall,64000,65536,2,V100\nlarge,64000,65536,8,V100\n"
+    stage.write("data/openb_node_list_gpu_node.csv", nodes)
+    pods = "name,cpu_milli,memory_mib,num_gpu,gpu_milli\na,1000,512,1,500\nb,2000,512,1,500\n"
     for name in re.findall(r"^\| (\w+) \| [\d.]+ / ", read(stage.page), re.MULTILINE):
         stage.write(f"data/openb_pod_list_{name}.csv", pods)
     stage.write("data/analysis_allo_discrete.csv", "workload,sc_policy,100,130\nopenb_pod_list_default,06-FGD,90,91\n")
-    stage.run("tests/bench/packing.py", says="| 90.00 / 91.00 | 99.")
+    stage.run("tests/bench/packing.py", says="| 90.00 / 91.00 | 100.00 / 100.00 | +9.00 |")
 
     sizes = enumerate([8, 8, 32, 1, 16, 24] * 40)
     jobs = (f"2017-10-01 08:00:{at // 4:02},{300 + at * 37 % 900},{gpus},0,a\n" for at, gpus in sizes)
