@@ -10,8 +10,7 @@ pub use super::record::{Journal, Plan, Record};
 use super::{host, survey};
 use crate::OutputReader;
 use crate::hardware::{Sources, discover};
-pub use crate::task_folder::OutputWriter;
-pub use crate::task_folder::{RECORD, Shelf};
+pub use crate::task_folder::{OutputWriter, RECORD, Shelf};
 
 pub fn open_output(folder: &Path) -> io::Result<OutputReader> {
     OutputReader::open(folder)

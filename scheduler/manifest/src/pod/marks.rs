@@ -5,12 +5,10 @@ use gangway_model::{Operator, ProgramStage, Requirement, Resource, Resources, SH
 use super::container::Container;
 use super::{Draft, placement, request};
 use crate::annotations::SWITCH;
-use crate::demand::pinning;
-use crate::demand::share;
+use crate::demand::{pinning, share};
 use crate::network::{self, kueue, volcano};
 use crate::reader::Field;
-use crate::well_known::CARD_COUNT;
-use crate::well_known::GPU_MODEL_LABEL;
+use crate::well_known::{CARD_COUNT, GPU_MODEL_LABEL};
 
 pub const NUMA_POLICY: &str = "volcano.sh/numa-topology-policy";
 const CPUSET: &str = "cpuset-scheduler";
